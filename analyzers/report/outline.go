@@ -1,0 +1,95 @@
+package report
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// waived stands where a verdict would for a finding that a waiver sets aside.
+const waived analyzers.Verdict = "waived"
+
+// standing is a finding's verdict once its waiver is counted.
+func standing(f analyzers.Finding) analyzers.Verdict {
+	if f.Waiver != nil {
+		return waived
+	}
+	return f.Verdict
+}
+
+// gravity orders verdicts, the gravest first.
+func gravity(v analyzers.Verdict) int {
+	return slices.Index([]analyzers.Verdict{analyzers.Leak, analyzers.Inconclusive, waived, analyzers.OK, analyzers.Unexercised}, v)
+}
+
+func graver(a, b analyzers.Verdict) analyzers.Verdict {
+	if gravity(b) < gravity(a) {
+		return b
+	}
+	return a
+}
+
+// outline is a defused result, arranged for reading. Findings are in order of
+// gravity.
+type outline struct {
+	*analyzers.Result
+	Classes []class
+}
+
+// class is the verdicts on the rules of one leak class.
+type class struct {
+	Name, XID, Crosses string
+	// Verdict is the gravest of the rules' verdicts.
+	Verdict analyzers.Verdict
+	Rules   []analyzers.RuleResult
+}
+
+func newOutline(r *analyzers.Result) outline {
+	o := outline{Result: defuse(r)}
+	slices.SortStableFunc(o.Findings, func(a, b analyzers.Finding) int {
+		return cmp.Compare(gravity(standing(a)), gravity(standing(b)))
+	})
+	for _, rule := range o.Rules {
+		i := slices.IndexFunc(o.Classes, func(c class) bool { return c.Name == rule.Class })
+		if i < 0 {
+			i = len(o.Classes)
+			known, _ := rules.FindClass(rule.Class)
+			o.Classes = append(o.Classes, class{Name: rule.Class, XID: rule.XID, Crosses: known.Crosses, Verdict: rule.Verdict})
+		}
+		c := &o.Classes[i]
+		c.Rules, c.Verdict = append(c.Rules, rule), graver(c.Verdict, rule.Verdict)
+	}
+	return o
+}
+
+// Count returns how many findings have a standing.
+func (o outline) Count(v analyzers.Verdict) int {
+	return len(where(o.Findings, func(f analyzers.Finding) bool { return standing(f) == v }))
+}
+
+// withVerdict returns the rules that have a verdict.
+func withVerdict(list []analyzers.RuleResult, v analyzers.Verdict) []analyzers.RuleResult {
+	return where(list, func(r analyzers.RuleResult) bool { return r.Verdict == v })
+}
+
+// Covered returns the tools, resources and prompts that two identities used.
+func (o outline) Covered() []analyzers.Coverage {
+	return where(o.Coverage, func(c analyzers.Coverage) bool { return c.Callers >= 2 })
+}
+
+// Uncovered returns those that fewer used, and that so had no chance to leak.
+func (o outline) Uncovered() []analyzers.Coverage {
+	return where(o.Coverage, func(c analyzers.Coverage) bool { return c.Callers < 2 })
+}
+
+func where[T any](list []T, keep func(T) bool) []T {
+	var kept []T
+	for _, item := range list {
+		if keep(item) {
+			kept = append(kept, item)
+		}
+	}
+	return kept
+}

@@ -1,0 +1,279 @@
+package report
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+)
+
+// Bounds on what a terminal shows. The other forms hold the rest.
+const (
+	shownIdentities = 12
+	shownUncovered  = 8
+	shownExcerpt    = 160
+)
+
+// Finding writes one finding for a terminal, in a single write: who got whose
+// what, then the basis, the evidence and the fix.
+func Finding(w io.Writer, f analyzers.Finding, o Options) error {
+	t := &terminal{Options: o}
+	t.finding(defuse(f))
+	t.line()
+	return t.flush(w)
+}
+
+// Text writes the findings and the closing summary for a terminal. Its last
+// paragraph starts with the verdict: LEAK, OK or INCONCLUSIVE.
+func Text(w io.Writer, r *analyzers.Result, o Options) error {
+	t, run := &terminal{Options: o}, newOutline(r)
+	if !o.Streamed {
+		for _, f := range run.Findings {
+			t.finding(f)
+			t.line()
+		}
+	}
+	t.tested(run)
+	t.rules(run)
+	if o.Streamed {
+		t.recap(run.Findings)
+	}
+	t.doubts("Doubts", "fix", run.Doubts)
+	t.doubts("Not probed", "needs", run.Skipped)
+	t.waivers(run.Waivers)
+	t.settle(run.Findings)
+	t.line()
+	t.hang(plain(run.Headline()), span{verdictStyle(run.Verdict), upper(run.Verdict)}, plain("  "))
+	return t.flush(w)
+}
+
+// findingText is a finding as plain text, for the forms that embed it.
+func findingText(f analyzers.Finding) string {
+	var t terminal
+	t.finding(f)
+	return t.out.String()
+}
+
+func (t *terminal) finding(f analyzers.Finding) {
+	label := func(name string) span { return span{dim, pad("  "+name, 12)} }
+	t.line(findingTitle(f)...)
+	t.hang(span{bold, f.Summary}, plain("  "))
+	t.hang(plain(basisText(f.Basis)), label("basis"))
+	name, width := "evidence", 0
+	for _, e := range f.Evidence {
+		width = max(width, len(fmt.Sprint("#", e.Seq, " ")))
+	}
+	for _, e := range f.Evidence {
+		seq := span{dim, pad(fmt.Sprint("#", e.Seq), width)}
+		if e.Crossing {
+			seq.style = verdictStyle(standing(f))
+		}
+		t.hang(plain(joined(": ", route(e), e.Summary)), label(name), seq)
+		if name = ""; e.Crossing && e.Excerpt != "" {
+			t.line(label(""), plain(pad("", width)), span{dim, clip(e.Excerpt, shownExcerpt)})
+		}
+	}
+	t.hang(plain(f.Fix), label("fix"))
+	name = "settle"
+	for _, s := range f.Settle {
+		t.line(label(name), plain(s.Line), span{dim, "  # if " + s.If})
+		name = ""
+	}
+	if f.Waiver != nil {
+		t.hang(plain(waiverText(*f.Waiver)), label("waiver"))
+	}
+}
+
+func findingTitle(f analyzers.Finding) []span {
+	detail := "  finding " + f.Fingerprint
+	if f.Count > 1 {
+		detail += ", seen " + times(f.Count)
+	}
+	return []span{{verdictStyle(standing(f)), upper(standing(f))}, {bold, "  " + ruleTitle(f.Rule, f.XID)}, {dim, detail}}
+}
+
+func (t *terminal) heading(title string) {
+	t.line()
+	t.line(span{bold, title})
+}
+
+// tested prints what the run saw.
+func (t *terminal) tested(run outline) {
+	field := func(name, text string) {
+		if text != "" {
+			t.hang(plain(text), span{bold, pad(name, 12)})
+		}
+	}
+	field("Target", run.Run.Target)
+	field("Authorized", run.Run.AuthorizedBy)
+	name := "Identities"
+	for _, c := range run.Identities[:min(len(run.Identities), shownIdentities)] {
+		field(name, c.Name+" ("+joined(", ", origin(c), counted(c.Requests, "request"))+")")
+		name = ""
+	}
+	if more := len(run.Identities) - shownIdentities; more > 0 {
+		field("", "and "+number(more)+" more")
+	} else if len(run.Identities) == 0 {
+		field(name, "none")
+	}
+	field("Upstream", run.Attribution())
+	if len(run.Rounds) > 0 {
+		field("Rounds", run.Overlap())
+	}
+	if len(run.Coverage) > 0 {
+		text := fmt.Sprintf("two identities used %d of %d tools, resources and prompts", len(run.Covered()), len(run.Coverage))
+		var names []string
+		for _, c := range run.Uncovered() {
+			names = append(names, c.Name)
+		}
+		field("Coverage", joined("; not ", text, few(names, shownUncovered)))
+	}
+}
+
+// origin says who an identity is, without repeating its name.
+func origin(c analyzers.Caller) string {
+	if c.Subject == c.Name {
+		return c.Issuer
+	}
+	return joined(" at ", c.Subject, c.Issuer)
+}
+
+// ruleLine is a line of the table of rules: one rule, or several that agree.
+type ruleLine struct {
+	verdict      analyzers.Verdict
+	title, about string
+}
+
+// rules prints each rule's verdict. Rules of a class that agree share a line,
+// and so do all that were not exercised; a broken rule always has its own.
+func (t *terminal) rules(run outline) {
+	var lines []ruleLine
+	var idle []string
+	for _, c := range run.Classes {
+		for _, group := range t.fold(c) {
+			first, checked := group[0], 0
+			var names []string
+			for _, rule := range group {
+				names, checked = append(names, strings.TrimPrefix(rule.ID, c.Name+"/")), checked+rule.Checked
+			}
+			title, about := first.ID, ""
+			if len(group) > 1 {
+				title, about = c.Name, strings.Join(names, ", ")
+			}
+			if first.Verdict == analyzers.Unexercised && first.Note == "" && !t.AllRules {
+				if len(group) == len(c.Rules) {
+					title = c.Name
+				} else if len(group) > 1 {
+					title += "/{" + strings.Join(names, ",") + "}"
+				}
+				idle = append(idle, title)
+				continue
+			}
+			if checked > 0 {
+				about = joined(": ", about, counted(checked, "check"))
+			}
+			lines = append(lines, ruleLine{first.Verdict, ruleTitle(title, c.XID), joined("; ", about, first.Note)})
+		}
+	}
+	if len(run.Rules) > 0 {
+		t.heading("Rules")
+	}
+	width := 0
+	for _, l := range lines {
+		width = max(width, utf8.RuneCountInString(l.title)+2)
+	}
+	for _, l := range lines {
+		t.hang(span{dim, l.about}, verdictColumn(l.verdict), plain(pad(l.title, width)))
+	}
+	if len(idle) > 0 {
+		t.hang(span{dim, strings.Join(idle, ", ")}, verdictColumn(analyzers.Unexercised))
+	}
+}
+
+func verdictColumn(v analyzers.Verdict) span {
+	word := upper(v)
+	if v == analyzers.Unexercised {
+		word = string(v)
+	}
+	return span{verdictStyle(v), pad("  "+word, 16)}
+}
+
+// fold groups the rules of a class that have the same verdict and note, the
+// gravest first.
+func (t *terminal) fold(c class) [][]analyzers.RuleResult {
+	var groups [][]analyzers.RuleResult
+	for _, rule := range c.Rules {
+		i := slices.IndexFunc(groups, func(g []analyzers.RuleResult) bool {
+			return g[0].Verdict == rule.Verdict && g[0].Note == rule.Note
+		})
+		if i < 0 || t.AllRules || rule.Verdict == analyzers.Leak {
+			groups = append(groups, []analyzers.RuleResult{rule})
+		} else {
+			groups[i] = append(groups[i], rule)
+		}
+	}
+	slices.SortStableFunc(groups, func(a, b []analyzers.RuleResult) int { return gravity(a[0].Verdict) - gravity(b[0].Verdict) })
+	return groups
+}
+
+// recap lists findings that were printed in full when they happened.
+func (t *terminal) recap(findings []analyzers.Finding) {
+	if len(findings) > 0 {
+		t.heading("Findings")
+	}
+	for _, f := range findings {
+		text := f.Summary
+		if f.Count > 1 {
+			text += " (" + times(f.Count) + ")"
+		}
+		t.hang(plain(text), verdictColumn(standing(f)), span{dim, f.Fingerprint + "  "})
+	}
+}
+
+func (t *terminal) doubts(title, remedy string, doubts []analyzers.Doubt) {
+	if len(doubts) > 0 {
+		t.heading(title)
+	}
+	for _, d := range doubts {
+		t.hang(plain(doubtText(d)), plain("  - "))
+		if d.Fix != "" {
+			t.hang(plain(d.Fix), span{dim, "    " + remedy + ": "})
+		}
+	}
+}
+
+func (t *terminal) waivers(waivers []analyzers.WaiverResult) {
+	if len(waivers) > 0 {
+		t.heading("Waivers")
+	}
+	for _, w := range waivers {
+		style := yellow
+		if w.State == analyzers.Applied {
+			style = dim
+		}
+		t.hang(plain(waiverText(w)), span{style, "  " + w.Finding + "  "})
+	}
+}
+
+// settle prints, once each, the config lines that decide the open findings.
+// They are never wrapped, so that they can be pasted.
+func (t *terminal) settle(findings []analyzers.Finding) {
+	seen := map[string]bool{}
+	for _, f := range findings {
+		key := fmt.Sprint(f.Settle)
+		if standing(f) != analyzers.Inconclusive || len(f.Settle) == 0 || seen[key] {
+			continue
+		}
+		if len(seen) == 0 {
+			t.heading("To settle, add one line of each group to the config")
+		}
+		seen[key] = true
+		t.hang(span{dim, f.Summary}, plain("  "))
+		for _, s := range f.Settle {
+			t.line(plain("    "+s.Line), span{dim, "  # if " + s.If})
+		}
+	}
+}
