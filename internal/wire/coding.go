@@ -1,0 +1,119 @@
+// Package wire says what the bytes of an HTTP exchange are: it undoes content
+// codings within a size limit, and tells MCP from other traffic.
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/flate"
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
+	"github.com/klauspost/compress/zstd"
+)
+
+// MaxMessage is the size of the largest message that is analysed, both as it
+// travels and decoded: a payload of 32 MiB, with room for its envelope.
+const MaxMessage = 33 << 20
+
+const maxCodings = 4
+
+// The reasons for which a body cannot be decoded.
+var (
+	ErrTooLarge = fmt.Errorf("a message is larger than %d MiB", MaxMessage>>20)
+	ErrCoding   = errors.New("a message has a content coding other than gzip, deflate, br and zstd")
+	ErrCorrupt  = errors.New("a message is not in the content coding that it names")
+)
+
+// IsCoded reports whether a Content-Encoding names any coding.
+func IsCoded(encoding string) bool {
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
+
+// Decode undoes a Content-Encoding. It returns body itself if there is none.
+// Its error is ErrTooLarge, ErrCoding or ErrCorrupt.
+func Decode(encoding string, body []byte) ([]byte, error) {
+	if len(body) > MaxMessage {
+		return nil, ErrTooLarge
+	}
+	if len(body) == 0 || !IsCoded(encoding) {
+		return body, nil
+	}
+	r, err := NewDecoder(encoding, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	defer r.Close()
+	decoded, err := io.ReadAll(io.LimitReader(r, MaxMessage+1))
+	switch {
+	case len(decoded) > MaxMessage, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		return nil, ErrTooLarge
+	case err != nil:
+		return nil, ErrCorrupt
+	}
+	return decoded, nil
+}
+
+// NewDecoder undoes a Content-Encoding on a stream, and may read from it at
+// once. Its error is ErrCoding or ErrCorrupt. Closing it does not close from.
+func NewDecoder(encoding string, from io.Reader) (io.ReadCloser, error) {
+	codings := strings.Split(strings.ToLower(encoding), ",")
+	if len(codings) > maxCodings {
+		return nil, ErrCoding
+	}
+	d := &decoder{Reader: from}
+	for _, coding := range slices.Backward(codings) {
+		if err := d.push(strings.TrimSpace(coding)); err != nil {
+			d.Close()
+			return nil, err
+		}
+	}
+	return d, nil
+}
+
+type decoder struct {
+	io.Reader
+	zstd []*zstd.Decoder
+}
+
+func (d *decoder) push(coding string) (err error) {
+	switch coding {
+	case "", "identity":
+	case "gzip", "x-gzip":
+		d.Reader, err = gzip.NewReader(d.Reader)
+	case "deflate":
+		// The name means zlib, but some servers send the bare stream.
+		r := bufio.NewReader(d.Reader)
+		if head, _ := r.Peek(2); len(head) == 2 && head[0]&0x0f == 8 && (uint(head[0])<<8|uint(head[1]))%31 == 0 {
+			d.Reader, err = zlib.NewReader(r)
+		} else {
+			d.Reader = flate.NewReader(r)
+		}
+	case "br":
+		d.Reader = brotli.NewReader(d.Reader)
+	case "zstd":
+		var z *zstd.Decoder
+		if z, err = zstd.NewReader(d.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(MaxMessage)); err == nil {
+			d.Reader, d.zstd = z, append(d.zstd, z)
+		}
+	default:
+		return ErrCoding
+	}
+	if err != nil {
+		return ErrCorrupt
+	}
+	return nil
+}
+
+func (d *decoder) Close() error {
+	for _, z := range d.zstd {
+		z.Close()
+	}
+	return nil
+}

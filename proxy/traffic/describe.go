@@ -1,0 +1,176 @@
+package traffic
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+)
+
+const maxHeaders = 256 << 10
+
+var errHeadersTooLarge = fmt.Errorf("a message's headers or URL are larger than %d KiB", maxHeaders>>10)
+
+// Describe builds, without recording it, the KindRequest or KindUpstream event of
+// an HTTP request: Method, Path, Caller, Session, EventID, Trace, Headers, Body and
+// Found, and Transport for a KindRequest. The caller sets Exchange. For KindOther
+// it sets only Method and Path, and learns the request's secrets. A part that is
+// past a limit is left out, and recorded as a gap at once.
+func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header, decodedBody []byte) *Event {
+	e := &Event{Kind: kind, Method: method}
+	d := redaction{Recorder: r}
+	var presented []*Credential
+	if kind == KindUpstream {
+		e.Caller = r.upstreamCaller(h)
+	} else {
+		e.Caller, presented = r.identify(h)
+	}
+	if id := first(h, "Mcp-Session-Id"); id != "" {
+		e.Session = r.known.session(id)
+	}
+	if u.RawQuery != "" {
+		query := u.Query()
+		if e.Caller == nil {
+			e.Caller = r.inspect(query.Get("access_token"))
+			if e.Caller == nil && kind == KindUpstream {
+				e.Caller = r.inspect(cmp.Or(query.Get("api_key"), query.Get("apikey"), query.Get("apiKey")))
+			}
+			presented = append(presented, e.Caller)
+		}
+		if e.Session == "" && method == http.MethodPost && slices.ContainsFunc(slices.Collect(maps.Keys(query)), isSessionParameter) {
+			e.Session, e.Transport = r.Endpoint(u), SSE
+		}
+	}
+	e.Path = d.path(u)
+	e.Headers = d.headers(h, e.Caller)
+	// The one place where the caller's credential was presented does not count.
+	if slices.Contains(presented, e.Caller) && len(h[authorization]) == 0 {
+		d.found = slices.DeleteFunc(d.found, func(c *Credential) bool { return c == e.Caller })
+	}
+	for _, c := range presented {
+		if c != e.Caller && c.Format != "" {
+			d.found = appendNew(d.found, c)
+		}
+	}
+	e.EventID, e.Trace = d.string(first(h, "Last-Event-Id")), traceID(first(h, "Traceparent"))
+	d.finish(e, h, decodedBody)
+
+	switch {
+	case kind == KindOther:
+		return &Event{Kind: kind, Method: method, Path: e.Path}
+	case kind != KindRequest:
+		e.Transport = ""
+	case method == http.MethodGet && e.Session == "" && e.EventID == "" && first(h, "Mcp-Protocol-Version") == "":
+		e.Transport = SSE
+	case e.Transport == "":
+		e.Transport = StreamableHTTP
+	}
+	return e
+}
+
+// DescribeResponse builds, without recording it, the KindResponse event of a reply:
+// Status, Session, Headers, Body and Found. The caller sets Exchange, Conn and
+// Done. A part that is past a limit is left out, and recorded as a gap at once.
+func (r *Recorder) DescribeResponse(status int, h http.Header, decodedBody []byte) *Event {
+	e := &Event{Kind: KindResponse, Status: status}
+	if id := first(h, "Mcp-Session-Id"); id != "" {
+		e.Session = r.known.session(id)
+	}
+	d := redaction{Recorder: r}
+	e.Headers = d.headers(h, nil)
+	d.finish(e, h, decodedBody)
+	return e
+}
+
+// Endpoint returns the Event.Session for the URL of a 2024-11-05 endpoint event,
+// which is the same for the POSTs to it. Its id is redacted from then on.
+func (r *Recorder) Endpoint(u *url.URL) string {
+	query := u.Query()
+	for name, values := range query {
+		if isSessionParameter(name) {
+			return r.known.session(values[0])
+		}
+	}
+	for part := range strings.FieldsFuncSeq(u.RequestURI(), func(r rune) bool { return strings.ContainsRune("/?&=", r) }) {
+		if looksRandom(part) {
+			r.known.session(part)
+		}
+	}
+	return Fingerprint(u.Path + "?" + query.Encode())
+}
+
+func (d *redaction) finish(e *Event, h http.Header, body []byte) {
+	d.gap(e.Kind)
+	if len(body) > 0 {
+		if strings.HasPrefix(first(h, "Content-Type"), "application/x-www-form-urlencoded") && len(body) <= maxHeaders && body[0] != '{' && body[0] != '[' {
+			body = []byte(d.query(string(body)))
+		}
+		if e.Body, d.err = d.body(body); d.err != nil {
+			e.Body = nil
+			d.gap(e.Kind)
+		}
+	}
+	e.Found = d.found
+}
+
+func (d *redaction) gap(kind Kind) {
+	if d.err != nil && kind != KindOther {
+		d.Record(&Event{Kind: KindGap, Gap: &Gap{Cause: d.err.Error(), Fix: "test with smaller data; see docs/limits.md"}})
+	}
+	d.err = nil
+}
+
+func first(h http.Header, canonicalName string) string {
+	if values := h[canonicalName]; len(values) > 0 {
+		return values[0]
+	}
+	return ""
+}
+
+// upstreamCaller returns the credential of a call to an upstream. Any header
+// that is named like a key counts, since only the server chooses what it sends,
+// and a header that names the user is no rival to it.
+func (r *Recorder) upstreamCaller(h http.Header) *Credential {
+	if c := r.presented(first(h, authorization)); c != nil {
+		return c
+	}
+	for _, name := range slices.Sorted(maps.Keys(h)) {
+		configured := slices.Contains(r.headers, name) && !statesUser(name)
+		if name != "Cookie" && (configured || isSecretHeader(name)) {
+			if c := r.presented(first(h, name)); c != nil {
+				return c
+			}
+		}
+	}
+	if cookie := first(h, "Cookie"); cookie != "" && slices.Contains(r.headers, "Cookie") {
+		return r.cookieCallers(cookie)[0]
+	}
+	return nil
+}
+
+func (d *redaction) path(u *url.URL) string {
+	path := cmp.Or(u.EscapedPath(), "/")
+	if len(path)+len(u.RawQuery) > maxHeaders {
+		d.err = errHeadersTooLarge
+		return "/" + blank
+	}
+	if u.RawQuery == "" {
+		return d.string(path)
+	}
+	return d.string(path) + "?" + d.query(u.RawQuery)
+}
+
+// traceID returns the second field of a W3C traceparent.
+func traceID(parent string) string {
+	if len(parent) < 55 || parent[2] != '-' || parent[35] != '-' {
+		return ""
+	}
+	id := strings.ToLower(parent[3:35])
+	if strings.Trim(id, "0123456789abcdef") != "" || strings.Trim(id, "0") == "" {
+		return ""
+	}
+	return id
+}

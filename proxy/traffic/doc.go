@@ -1,0 +1,20 @@
+// Package traffic is the vocabulary that taps and analyzers share, and the
+// [Recorder] through which taps turn what they see into events.
+//
+// # Order
+//
+// A run is one stream of events, numbered from 1. A tap records a request before
+// it sends it on, and a reply, message or close before it passes it to the
+// client, so whatever a peer does in answer is later in the stream. Observers
+// see every event in that order, one at a time, on a goroutine of the recorder's.
+//
+// # Overload
+//
+// Events wait in a bounded queue. When it is full, [Recorder.Record] blocks, which
+// slows the traffic. Nothing is dropped: what cannot be analysed is a [KindGap].
+//
+// # Secrets
+//
+// No event holds a credential. Signatures are checked and text is redacted
+// before an event exists, and a [Secret] cannot be printed or encoded.
+package traffic

@@ -1,0 +1,121 @@
+package traffic
+
+import (
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/rs/zerolog"
+	"golang.org/x/net/http/httpguts"
+)
+
+// Options configures a Recorder. The zero value works.
+type Options struct {
+	// Run goes into the KindStart event.
+	Run     Run
+	Issuers []Issuer
+	// GroupClaim names a claim to keep in Credential.Claims. Dots lead into objects.
+	GroupClaim string
+	// Headers names the headers besides Authorization that say who is calling:
+	// API keys, Cookie, or trusted headers such as X-Forwarded-User.
+	Headers []string
+	Log     zerolog.Logger
+	// Now is the clock for events; nil is time.Now.
+	Now func() time.Time
+}
+
+// Recorder turns traffic into events without secrets, and hands them to its
+// observers in one order. It is safe for concurrent use, except that an observer
+// must not call Record, Flush or Close, which may wait for that observer.
+type Recorder struct {
+	log        zerolog.Logger
+	now        func() time.Time
+	headers    []string // in canonical form
+	groupClaim string
+
+	issuers   *issuers
+	known     *known
+	queue     *queue
+	exchanges atomic.Uint64
+}
+
+// NewRecorder starts a run and records its KindStart. It contacts no JWKS
+// address until a token of that issuer turns up.
+func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
+	r := &Recorder{log: opts.Log, now: opts.Now, groupClaim: opts.GroupClaim, known: newKnown()}
+	if r.now == nil {
+		r.now = time.Now
+	}
+	for _, name := range opts.Headers {
+		if !httpguts.ValidHeaderFieldName(name) {
+			// The text is not repeated: it may well be a whole header, with its key.
+			return nil, errors.New("an identity header has an invalid name\nhint: give the name alone, as in X-Api-Key")
+		}
+		if name = http.CanonicalHeaderKey(name); name != authorization && !slices.Contains(r.headers, name) {
+			r.headers = append(r.headers, name)
+		}
+	}
+	var err error
+	if r.issuers, err = newIssuers(opts.Issuers, opts.Log); err != nil {
+		return nil, err
+	}
+	r.queue = newQueue(observers, r.now, opts.Log)
+	run := opts.Run
+	run.Target, run.Command = r.redactAddresses(run.Target), r.redactAddresses(run.Command)
+	r.Record(&Event{Kind: KindStart, Run: &run})
+	return r, nil
+}
+
+// Record adds an event to the run and takes it over. It sets Seq, and Time if it
+// is zero, and redacts the text of a note or a gap. It blocks while the observers
+// are too far behind. After Close it does nothing.
+func (r *Recorder) Record(e *Event) {
+	if e.Note != nil {
+		note := *e.Note
+		for _, text := range []*string{&note.Value, &note.URI, &note.Step, &note.Cause, &note.Fix} {
+			*text = r.Redact(*text)
+		}
+		e.Note = &note
+	}
+	if e.Gap != nil {
+		e.Gap = &Gap{Cause: r.Redact(e.Gap.Cause), Fix: r.Redact(e.Gap.Fix), Classes: e.Gap.Classes}
+	}
+	if r.known.forgot.Load() && r.known.forgot.Swap(false) {
+		r.queue.add(&Event{Kind: KindGap, Gap: &Gap{
+			Cause:   "more credentials were seen than can be remembered, so the oldest are no longer recognised",
+			Fix:     "split the run into shorter ones",
+			Classes: []string{"credential", "delegation"},
+		}}, false)
+	}
+	r.queue.add(e, false)
+}
+
+// Flush returns once the observers have seen everything recorded before it.
+func (r *Recorder) Flush() { r.queue.flush() }
+
+// Close records KindEnd and waits for the observers to see it. It does not close
+// them. Calling it again does no harm.
+func (r *Recorder) Close() error {
+	r.queue.add(&Event{Kind: KindEnd}, true)
+	<-r.queue.stopped
+	r.issuers.close()
+	return nil
+}
+
+// NextExchange returns a number for Event.Exchange that no other exchange of the run has.
+func (r *Recorder) NextExchange() uint64 { return r.exchanges.Add(1) }
+
+// redactAddresses redacts a command line, with the queries of the URLs in it.
+func (r *Recorder) redactAddresses(line string) string {
+	words := strings.Split(line, " ")
+	for i, word := range words {
+		if before, query, ok := strings.Cut(word, "?"); ok {
+			bare := strings.TrimRight(query, `'"`)
+			words[i] = before + "?" + (&redaction{Recorder: r}).query(bare) + query[len(bare):]
+		}
+	}
+	return r.Redact(strings.Join(words, " "))
+}

@@ -1,0 +1,50 @@
+package traffic
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+)
+
+// Secret is a token, key or password. Printing or encoding it gives a mask. The
+// zero value is the empty secret. Compare secrets by what Reveal returns.
+type Secret struct {
+	// A pointer, because fmt prints an unexported field without calling its methods.
+	value *string
+}
+
+const mask = "[secret]"
+
+// NewSecret wraps a value.
+func NewSecret(value string) Secret {
+	if value == "" {
+		return Secret{}
+	}
+	return Secret{&value}
+}
+
+// Reveal returns the value in the clear.
+func (s Secret) Reveal() string {
+	if s.value == nil {
+		return ""
+	}
+	return *s.value
+}
+
+// String returns a mask.
+func (Secret) String() string { return mask }
+
+// Format prints a mask, whatever the verb.
+func (Secret) Format(f fmt.State, _ rune) { _, _ = io.WriteString(f, mask) }
+
+// MarshalText returns a mask.
+func (Secret) MarshalText() ([]byte, error) { return []byte(mask), nil }
+
+// Fingerprint names a secret without giving it away: the first 64 bits of a
+// SHA-256 hash, in hex. It is the same in every run, so that captures can be merged.
+func Fingerprint(secret string) string {
+	var small [128]byte
+	sum := sha256.Sum256(append(append(small[:0], "crosstalk\x00"...), secret...))
+	return hex.EncodeToString(sum[:8])
+}
