@@ -19,6 +19,14 @@ func formOf(path string) (form, error) {
 	switch strings.ToLower(filepath.Ext(path)) {
 	case ".json":
 		return JSON, nil
+	case ".sarif":
+		return SARIF, nil
+	case ".xml":
+		return JUnit, nil
+	case ".md":
+		return Markdown, nil
+	case ".html":
+		return HTML, nil
 	case ".txt":
 		return Text, nil
 	}

@@ -84,6 +84,11 @@ func (o outline) Uncovered() []analyzers.Coverage {
 	return where(o.Coverage, func(c analyzers.Coverage) bool { return c.Callers < 2 })
 }
 
+// IdleWaivers returns the waivers that took no effect.
+func (o outline) IdleWaivers() []analyzers.WaiverResult {
+	return where(o.Waivers, func(w analyzers.WaiverResult) bool { return w.State != analyzers.Applied })
+}
+
 func where[T any](list []T, keep func(T) bool) []T {
 	var kept []T
 	for _, item := range list {

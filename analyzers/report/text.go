@@ -3,9 +3,6 @@ package report
 import (
 	"fmt"
 	"io"
-	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/crosstalk/crosstalk/analyzers"
 )
@@ -36,9 +33,14 @@ func Text(w io.Writer, r *analyzers.Result, o Options) error {
 			t.line()
 		}
 	}
+	t.summary(run)
+	return t.flush(w)
+}
+
+func (t *terminal) summary(run outline) {
 	t.tested(run)
 	t.rules(run)
-	if o.Streamed {
+	if t.Streamed {
 		t.recap(run.Findings)
 	}
 	t.doubts("Doubts", "fix", run.Doubts)
@@ -47,7 +49,6 @@ func Text(w io.Writer, r *analyzers.Result, o Options) error {
 	t.settle(run.Findings)
 	t.line()
 	t.hang(plain(run.Headline()), span{verdictStyle(run.Verdict), upper(run.Verdict)}, plain("  "))
-	return t.flush(w)
 }
 
 // findingText is a finding as plain text, for the forms that embed it.
@@ -111,7 +112,7 @@ func (t *terminal) tested(run outline) {
 	field("Authorized", run.Run.AuthorizedBy)
 	name := "Identities"
 	for _, c := range run.Identities[:min(len(run.Identities), shownIdentities)] {
-		field(name, c.Name+" ("+joined(", ", origin(c), counted(c.Requests, "request"))+")")
+		field(name, callerText(c))
 		name = ""
 	}
 	if more := len(run.Identities) - shownIdentities; more > 0 {
@@ -131,92 +132,6 @@ func (t *terminal) tested(run outline) {
 		}
 		field("Coverage", joined("; not ", text, few(names, shownUncovered)))
 	}
-}
-
-// origin says who an identity is, without repeating its name.
-func origin(c analyzers.Caller) string {
-	if c.Subject == c.Name {
-		return c.Issuer
-	}
-	return joined(" at ", c.Subject, c.Issuer)
-}
-
-// ruleLine is a line of the table of rules: one rule, or several that agree.
-type ruleLine struct {
-	verdict      analyzers.Verdict
-	title, about string
-}
-
-// rules prints each rule's verdict. Rules of a class that agree share a line,
-// and so do all that were not exercised; a broken rule always has its own.
-func (t *terminal) rules(run outline) {
-	var lines []ruleLine
-	var idle []string
-	for _, c := range run.Classes {
-		for _, group := range t.fold(c) {
-			first, checked := group[0], 0
-			var names []string
-			for _, rule := range group {
-				names, checked = append(names, strings.TrimPrefix(rule.ID, c.Name+"/")), checked+rule.Checked
-			}
-			title, about := first.ID, ""
-			if len(group) > 1 {
-				title, about = c.Name, strings.Join(names, ", ")
-			}
-			if first.Verdict == analyzers.Unexercised && first.Note == "" && !t.AllRules {
-				if len(group) == len(c.Rules) {
-					title = c.Name
-				} else if len(group) > 1 {
-					title += "/{" + strings.Join(names, ",") + "}"
-				}
-				idle = append(idle, title)
-				continue
-			}
-			if checked > 0 {
-				about = joined(": ", about, counted(checked, "check"))
-			}
-			lines = append(lines, ruleLine{first.Verdict, ruleTitle(title, c.XID), joined("; ", about, first.Note)})
-		}
-	}
-	if len(run.Rules) > 0 {
-		t.heading("Rules")
-	}
-	width := 0
-	for _, l := range lines {
-		width = max(width, utf8.RuneCountInString(l.title)+2)
-	}
-	for _, l := range lines {
-		t.hang(span{dim, l.about}, verdictColumn(l.verdict), plain(pad(l.title, width)))
-	}
-	if len(idle) > 0 {
-		t.hang(span{dim, strings.Join(idle, ", ")}, verdictColumn(analyzers.Unexercised))
-	}
-}
-
-func verdictColumn(v analyzers.Verdict) span {
-	word := upper(v)
-	if v == analyzers.Unexercised {
-		word = string(v)
-	}
-	return span{verdictStyle(v), pad("  "+word, 16)}
-}
-
-// fold groups the rules of a class that have the same verdict and note, the
-// gravest first.
-func (t *terminal) fold(c class) [][]analyzers.RuleResult {
-	var groups [][]analyzers.RuleResult
-	for _, rule := range c.Rules {
-		i := slices.IndexFunc(groups, func(g []analyzers.RuleResult) bool {
-			return g[0].Verdict == rule.Verdict && g[0].Note == rule.Note
-		})
-		if i < 0 || t.AllRules || rule.Verdict == analyzers.Leak {
-			groups = append(groups, []analyzers.RuleResult{rule})
-		} else {
-			groups[i] = append(groups[i], rule)
-		}
-	}
-	slices.SortStableFunc(groups, func(a, b []analyzers.RuleResult) int { return gravity(a[0].Verdict) - gravity(b[0].Verdict) })
-	return groups
 }
 
 // recap lists findings that were printed in full when they happened.

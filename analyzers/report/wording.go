@@ -12,6 +12,10 @@ import (
 
 // This file holds the sentences that several forms share, so that they agree.
 
+const scopeText = "The verdict covers the traffic of this run, and nothing else."
+
+const timeLayout = "2006-01-02 15:04:05 UTC"
+
 // Headline says in a sentence what the run's verdict rests on.
 func (o outline) Headline() string {
 	var parts []string
@@ -38,6 +42,20 @@ func (o outline) Headline() string {
 		parts = append(parts, counted(n, "rule")+" not exercised")
 	}
 	return strings.Join(parts, "; ") + "."
+}
+
+// whyInconclusive gives, a line each, what keeps a run from being ok.
+func (o outline) whyInconclusive() []string {
+	lines := []string{o.Headline()}
+	for _, d := range o.Doubts {
+		lines = append(lines, "Doubt: "+joined(". Fix: ", doubtText(d), d.Fix))
+	}
+	if len(o.Doubts) == 0 {
+		for _, rule := range withVerdict(o.Rules, analyzers.Inconclusive) {
+			lines = append(lines, "Inconclusive: "+joined(": ", rule.ID, rule.Note))
+		}
+	}
+	return lines
 }
 
 // Attribution says how many upstream calls could be traced to a caller.
@@ -71,7 +89,7 @@ func (o outline) Period() string {
 	if o.Run.Started.IsZero() {
 		return ""
 	}
-	text := o.Run.Started.UTC().Format("2006-01-02 15:04:05 UTC")
+	text := o.Run.Started.UTC().Format(timeLayout)
 	if d := o.elapsed(); d >= time.Minute {
 		text += ", for " + d.Round(time.Second).String()
 	} else if d >= time.Millisecond {
@@ -117,6 +135,15 @@ func doubtText(d analyzers.Doubt) string {
 		text += " (" + times(d.Count) + ")"
 	}
 	return joined(": ", few(d.Affects, 16), text)
+}
+
+// callerText says who an identity is, without repeating its name.
+func callerText(c analyzers.Caller) string {
+	origin := c.Issuer
+	if c.Subject != c.Name {
+		origin = joined(" at ", c.Subject, c.Issuer)
+	}
+	return c.Name + " (" + joined(", ", origin, counted(c.Requests, "request")) + ")"
 }
 
 func partyName(p analyzers.Party) string {

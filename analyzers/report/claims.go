@@ -1,0 +1,88 @@
+package report
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// claim is a row of the table that sets the caller's credential beside the one
+// that the upstream got.
+type claim struct {
+	Name, Inbound, Outbound string
+	// AtFault marks what the broken rule is about. A difference alone says
+	// nothing: the audience should differ and the subject should not.
+	AtFault bool
+}
+
+var claimsAtFault = map[string][]string{
+	"delegation/subject":     {"subject"},
+	"delegation/actor":       {"actor"},
+	"delegation/audience":    {"audience"},
+	"delegation/scope":       {"scope"},
+	"delegation/reuse":       {"credential"},
+	"delegation/bleed":       {"subject", "credential"},
+	"delegation/passthrough": {"credential"},
+	"delegation/missing":     {"credential"},
+	"delegation/forged":      {"signature", "expires"},
+	"delegation/issuer":      {"subject", "issuer"},
+	"delegation/stale":       {"scope"},
+}
+
+// compareClaims returns no rows for a finding that is not about credentials.
+func compareClaims(f analyzers.Finding) []claim {
+	if f.Inbound == nil && f.Outbound == nil {
+		return nil
+	}
+	in, out := claimsOf(f.Inbound), claimsOf(f.Outbound)
+	names := []string{"credential", "subject", "issuer", "audience", "scope", "actor", "client", "expires", "signature"}
+	both := maps.Clone(in)
+	maps.Copy(both, out)
+	for _, name := range slices.Sorted(maps.Keys(both)) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	var rows []claim
+	for _, name := range names {
+		row := claim{name, in[name], out[name], slices.Contains(claimsAtFault[f.Rule], name)}
+		if row.Inbound != "" || row.Outbound != "" || row.AtFault {
+			rows = append(rows, row)
+		}
+	}
+	return rows
+}
+
+func claimsOf(c *traffic.Credential) map[string]string {
+	if c == nil {
+		return map[string]string{}
+	}
+	claims := map[string]string{
+		"credential": joined(" ", string(c.Format), c.Fingerprint),
+		"subject":    c.Identity.Subject,
+		"issuer":     c.Identity.Issuer,
+		"audience":   strings.Join(c.Audience, " "),
+		"scope":      strings.Join(c.Scope, " "),
+		"actor":      c.Actor,
+		"client":     c.Client,
+		"problem":    c.Problem,
+	}
+	if c.Expires != 0 {
+		claims["expires"] = time.Unix(c.Expires, 0).UTC().Format(timeLayout)
+	}
+	if c.Format == traffic.JWT {
+		claims["signature"] = cmp.Or(string(c.Signature), "not checked")
+	}
+	for name, value := range c.Claims {
+		if name == "sub" && value == c.Identity.Subject || name == "iss" && value == c.Identity.Issuer {
+			continue
+		}
+		claims[name+" claim"] = value
+	}
+	return claims
+}

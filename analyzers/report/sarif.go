@@ -1,0 +1,186 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// object is a JSON object. SARIF nests too deeply for a struct per level to read well.
+type object = map[string]any
+
+// inconclusiveRule stands for an inconclusive run that has no finding to show
+// for it. Code scanning would present a log without results as a clean server.
+var inconclusiveRule = rules.Rule{
+	ID:    "run/inconclusive",
+	Holds: "The run saw enough to judge the server.",
+	Doc:   "Something that a verdict needs could not be seen or settled, so the absence of findings proves nothing.",
+	Fix:   "Remove the causes that the result lists, and run again.",
+}
+
+// SARIF writes the result as a SARIF 2.1.0 log with one run. A leak is an error,
+// an inconclusive finding a warning, and a waived one a suppressed note. Traffic
+// has no source line, so every result is placed in o.ConfigPath.
+func SARIF(w io.Writer, r *analyzers.Result, o Options) error {
+	run := newOutline(r)
+	log := sarifLog{location: sarifLocation(o.ConfigPath)}
+	for _, rule := range run.Rules {
+		log.rule(catalogued(rule.ID), rule.XID)
+	}
+	for _, f := range run.Findings {
+		log.finding(f)
+	}
+	if run.Verdict == analyzers.Inconclusive && run.Count(analyzers.Inconclusive) == 0 {
+		log.result(log.rule(inconclusiveRule, ""), "warning", "inconclusive", run.whyInconclusive())
+	}
+	driver := object{"name": "Crosstalk", "rules": orEmpty(log.rules)}
+	if run.Run.Version != "" {
+		driver["version"] = run.Run.Version
+	}
+	return writeJSON(w, object{
+		"$schema": "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json",
+		"version": "2.1.0",
+		"runs": []object{{
+			"tool":        object{"driver": driver},
+			"results":     orEmpty(log.results),
+			"invocations": []object{sarifInvocation(run)},
+			"properties":  object{"verdict": run.Verdict, "target": run.Run.Target, "authorizedBy": run.Run.AuthorizedBy},
+		}},
+	})
+}
+
+// catalogued returns a rule's entry in the catalogue. A rule of the user's own
+// analyzer has none, and is described by its id.
+func catalogued(id string) rules.Rule {
+	if rule, ok := rules.Find(id); ok {
+		return rule
+	}
+	return rules.Rule{ID: id}
+}
+
+type sarifLog struct {
+	location       object
+	rules, results []object
+}
+
+// rule returns the index of a rule, which it describes on first use.
+func (l *sarifLog) rule(rule rules.Rule, xid string) int {
+	if i := slices.IndexFunc(l.rules, func(o object) bool { return o["id"] == rule.ID }); i >= 0 {
+		return i
+	}
+	tags := []string{"security"}
+	if xid != "" {
+		tags = append(tags, xid)
+	}
+	if rule.CWE != 0 {
+		tags = append(tags, fmt.Sprintf("external/cwe/cwe-%d", rule.CWE))
+	}
+	// There is no security-severity: GitHub would rank by it and not by each
+	// result's level, and fail a check on a waived or inconclusive finding.
+	const longestDescription = 1000 // GitHub's limit is 1,024
+	l.rules = append(l.rules, object{
+		"id":                   rule.ID,
+		"shortDescription":     sarifText("Broken rule " + joined(": ", ruleTitle(rule.ID, xid), rule.Holds)),
+		"fullDescription":      sarifText(clip(cmp.Or(rule.Doc, rule.ID), longestDescription)),
+		"help":                 sarifText(cmp.Or(joined("\n\n", rule.Fix, rule.Spec), "See the result's message.")),
+		"defaultConfiguration": object{"level": "error"},
+		"properties":           object{"tags": tags},
+	})
+	return len(l.rules) - 1
+}
+
+func (l *sarifLog) finding(f analyzers.Finding) {
+	level := map[analyzers.Verdict]string{analyzers.Leak: "error", waived: "note"}[standing(f)]
+	lines := []string{f.Summary, "Basis: " + basisText(f.Basis)}
+	for _, e := range f.Evidence {
+		lines = append(lines, fmt.Sprintf("Event %d: %s", e.Seq, joined(": ", route(e), e.Summary)))
+	}
+	lines = append(lines, "Fix: "+f.Fix)
+	for _, s := range f.Settle {
+		lines = append(lines, "If "+s.If+", add to the config: "+s.Line)
+	}
+	if f.Waiver != nil {
+		lines = append(lines, "This finding is "+waiverText(*f.Waiver))
+	}
+	lines = append(lines, "Fingerprint: "+f.Fingerprint)
+	result := l.result(l.rule(catalogued(f.Rule), f.XID), cmp.Or(level, "warning"), f.Fingerprint, lines)
+	result["occurrenceCount"] = max(f.Count, 1)
+	result["properties"] = object{"verdict": f.Verdict, "basis": f.Basis}
+	if f.Waiver != nil {
+		result["suppressions"] = []object{{"kind": "external", "status": "accepted", "justification": waiverText(*f.Waiver)}}
+	}
+}
+
+func (l *sarifLog) result(rule int, level, fingerprint string, lines []string) object {
+	result := object{
+		"ruleId":    l.rules[rule]["id"],
+		"ruleIndex": rule,
+		"level":     level,
+		"message":   sarifMessage(lines...),
+		"locations": []object{l.location},
+		// GitHub tells alerts apart by primaryLocationLineHash alone. Left to
+		// compute it, it would hash the one line that all results share.
+		"partialFingerprints": object{"crosstalk/v1": fingerprint, "primaryLocationLineHash": fingerprint + ":1"},
+	}
+	l.results = append(l.results, result)
+	return result
+}
+
+func sarifLocation(config string) object {
+	file := url.URL{Path: filepath.ToSlash(filepath.Clean(cmp.Or(config, "crosstalk.yaml")))}
+	if filepath.IsAbs(config) {
+		file.Scheme, file.Path = "file", "/"+strings.TrimPrefix(file.Path, "/")
+	}
+	return object{"physicalLocation": object{
+		"artifactLocation": object{"uri": file.String()},
+		"region":           object{"startLine": 1, "endLine": 1},
+	}}
+}
+
+// sarifInvocation holds what is about the run and not about a finding.
+func sarifInvocation(run outline) object {
+	notes := []object{}
+	note := func(level, text string) {
+		notes = append(notes, object{"level": level, "message": sarifMessage(text)})
+	}
+	for _, d := range run.Doubts {
+		note("warning", joined(". Fix: ", doubtText(d), d.Fix))
+	}
+	for _, d := range run.Skipped {
+		note("note", "Not probed: "+joined(". Needs: ", doubtText(d), d.Fix))
+	}
+	for _, w := range run.IdleWaivers() {
+		note("warning", "Waiver "+w.Finding+" "+waiverText(w))
+	}
+	invocation := object{"executionSuccessful": true, "toolExecutionNotifications": notes}
+	if run.Run.Command != "" {
+		invocation["commandLine"] = run.Run.Command
+	}
+	for key, at := range map[string]time.Time{"startTimeUtc": run.Run.Started, "endTimeUtc": run.Run.Ended} {
+		if !at.IsZero() {
+			invocation[key] = at.UTC().Format("2006-01-02T15:04:05.000Z")
+		}
+	}
+	return invocation
+}
+
+// Even in plain text, SARIF reads braces as placeholders, and in a message it
+// reads brackets as links.
+var (
+	sarifBraces   = strings.NewReplacer("{", "{{", "}", "}}")
+	sarifBrackets = strings.NewReplacer(`\`, `\\`, "[", `\[`, "]", `\]`)
+)
+
+func sarifText(text string) object { return object{"text": sarifBraces.Replace(text)} }
+
+func sarifMessage(lines ...string) object {
+	return sarifText(sarifBrackets.Replace(strings.Join(lines, "\n")))
+}
