@@ -4,8 +4,8 @@
 "use strict";
 
 (() => {
-  /** Attributes that the reader sets, and an update must not. */
-  const readers = new Set(["open", "hidden", "tabindex"]);
+  /** Attributes that are set in the browser, which an update must leave alone. */
+  const local = new Set(["open", "hidden", "tabindex", "data-fresh"]);
 
   /**
    * Makes a node look like its new version.
@@ -20,7 +20,7 @@
     }
     if (node.hasAttribute("data-keep")) return;
     for (const name of new Set([...node.getAttributeNames(), ...next.getAttributeNames()])) {
-      if (readers.has(name) || node.getAttribute(name) === next.getAttribute(name)) continue;
+      if (local.has(name) || node.getAttribute(name) === next.getAttribute(name)) continue;
       if (next.hasAttribute(name)) node.setAttribute(name, next.getAttribute(name));
       else node.removeAttribute(name);
     }
@@ -59,7 +59,7 @@
     for (const [key, version] of wanted) {
       const child = present.get(key) ?? version;
       if (child !== version) patch(child, version);
-      else if (child.classList?.contains("finding")) child.classList.add("fresh");
+      else if (child.classList?.contains("finding")) child.toggleAttribute("data-fresh", true);
       while (child !== version && child instanceof Element && cursor instanceof Text) cursor = cursor.nextSibling;
       if (child === cursor) cursor = cursor.nextSibling;
       else parent.insertBefore(child, cursor);
@@ -100,6 +100,8 @@
     status.textContent = text;
     status.className = tone;
   }
+
+  document.addEventListener("animationend", (event) => event.target.removeAttribute("data-fresh"));
 
   const source = new EventSource("events");
   source.addEventListener("open", () => setConnection("Live", ""));
