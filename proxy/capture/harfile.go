@@ -1,0 +1,191 @@
+package capture
+
+import (
+	"archive/zip"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxHAR bounds a HAR file, and likewise its side files together, in bytes.
+const maxHAR = 512 << 20
+
+var (
+	errLargeHAR = fmt.Errorf("it is larger than the limit of %d MiB for a HAR file", maxHAR>>20)
+	errNotHAR   = errors.New("it has no log.entries")
+)
+
+// loadHAR returns the entries of a HAR file or archive that may be MCP.
+func loadHAR(o *opened, kind contents) ([]*entry, error) {
+	loader := &harLoader{budget: maxHAR}
+	var err error
+	if kind == harArchive {
+		err = loader.archive(o)
+	} else {
+		err = loader.plain(o)
+	}
+	syntax, malformed := errors.AsType[*json.SyntaxError](err)
+	switch {
+	case err == nil:
+		return loader.entries, nil
+	case errors.Is(err, errNotHAR):
+		return nil, fmt.Errorf("%s is neither a capture nor a HAR file: %w\nhint: give a file that --capture wrote, or export the requests as HAR", o.Name, err)
+	case errors.Is(err, errLargeHAR):
+		return nil, fmt.Errorf("cannot read %s: %w\nhint: export only the MCP server's requests, or record them with --capture", o.Name, err)
+	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("%s is cut short after %d entries\nhint: export it again, and let the tool finish writing", o.Name, loader.count)
+	case malformed:
+		return nil, fmt.Errorf("%s is not valid JSON after %d entries: %w\nhint: export it again, and do not edit it", o.Name, loader.count, syntax)
+	}
+	return nil, unreadable(o.Name, err)
+}
+
+type harLoader struct {
+	// side holds the bodies that Playwright stores apart; nil if there is no folder to look in.
+	side    fs.FS
+	budget  int64 // what side files may still take
+	count   int
+	entries []*entry
+}
+
+func (l *harLoader) plain(o *opened) error {
+	if o.file != nil {
+		if info, err := o.file.Stat(); err == nil && info.Size() > maxHAR {
+			return errLargeHAR
+		}
+		// A root keeps a name in the HAR, or a link, from leading out of its folder.
+		if root, err := os.OpenRoot(filepath.Dir(o.Path)); err == nil {
+			defer root.Close()
+			l.side = root.FS()
+		}
+	}
+	return l.decode(o.text)
+}
+
+// archive reads the zip file in which Playwright packs a HAR with its bodies.
+func (l *harLoader) archive(o *opened) error {
+	if o.file == nil {
+		return errors.New("a zip archive cannot be read from a pipe")
+	}
+	archive, err := zip.OpenReader(o.Path)
+	if err != nil {
+		return err
+	}
+	defer archive.Close()
+	names, _ := fs.Glob(archive, "*.har") // the pattern is well-formed
+	if len(names) != 1 {
+		return fmt.Errorf("it is a zip archive with %d .har files at its top, not one", len(names))
+	}
+	f, err := archive.Open(names[0])
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	l.side = archive
+	return l.decode(asUTF8(f))
+}
+
+// decode holds one entry at a time, so a browser's images and scripts cost no memory.
+func (l *harLoader) decode(r io.Reader) error {
+	limited := &io.LimitedReader{R: r, N: maxHAR + 1}
+	dec := json.NewDecoder(limited)
+	var err error
+	// Files that were joined end to end are read to the last.
+	for more := true; more && err == nil; more = dec.More() {
+		err = member(dec, "log", func() error {
+			return member(dec, "entries", func() error { return l.array(dec) })
+		})
+	}
+	if limited.N == 0 {
+		return errLargeHAR
+	}
+	if err == nil {
+		// More hides a read error, such as a checksum that does not match.
+		if _, err = dec.Token(); errors.Is(err, io.EOF) {
+			return nil
+		}
+	}
+	return err
+}
+
+// member reads an object, and calls read at the value of name.
+func member(dec *json.Decoder, name string, read func() error) error {
+	if err := expect(dec, '{'); err != nil {
+		return err
+	}
+	found := false
+	for dec.More() {
+		key, err := dec.Token()
+		if key == name {
+			found, err = true, read()
+		} else if err == nil {
+			err = dec.Decode(new(json.RawMessage))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if err := expect(dec, '}'); err != nil || found {
+		return err
+	}
+	return errNotHAR
+}
+
+func (l *harLoader) array(dec *json.Decoder) error {
+	if err := expect(dec, '['); err != nil {
+		return err
+	}
+	var raw json.RawMessage
+	for dec.More() {
+		if err := dec.Decode(&raw); err != nil {
+			return err
+		}
+		l.count++
+		e, err := l.entry(gjson.ParseBytes(raw))
+		if err != nil {
+			return fmt.Errorf("entry %d: %w", l.count, err)
+		}
+		if l.budget < 0 {
+			return errLargeHAR
+		}
+		if e != nil {
+			l.entries = append(l.entries, e)
+		}
+	}
+	return expect(dec, ']')
+}
+
+func expect(dec *json.Decoder, want json.Delim) error {
+	token, err := dec.Token()
+	if err == nil && token != want {
+		return errNotHAR
+	}
+	return err
+}
+
+// sideFile returns at most limit+1 bytes of a body that is stored apart.
+func (l *harLoader) sideFile(name string, limit int64) ([]byte, bool) {
+	if l.side == nil {
+		return nil, false
+	}
+	name = path.Clean(filepath.ToSlash(name))
+	// Opening a named pipe would wait for ever.
+	if info, err := fs.Stat(l.side, name); err != nil || !info.Mode().IsRegular() {
+		return nil, false
+	}
+	f, err := l.side.Open(name)
+	if err != nil {
+		return nil, false
+	}
+	defer f.Close()
+	b, err := io.ReadAll(io.LimitReader(f, limit+1))
+	l.budget -= int64(len(b))
+	return b, err == nil
+}
