@@ -1,0 +1,98 @@
+package probe
+
+import (
+	"crypto/rand"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	placeholder      = regexp.MustCompile(`\{\{\s*([^{}]*?)\s*\}\}`)
+	placeholderNames = []string{"marker", "id", "uri", "subject", "name"}
+)
+
+// values gives each placeholder its value.
+type values map[string]any
+
+// newMarker returns 26 random characters of [a-z0-9], which no encoding changes.
+// The first is a letter, so that it also serves as an identifier.
+func newMarker() string { return "x" + strings.ToLower(rand.Text()[1:]) }
+
+func checkPlaceholders(text string) error {
+	for _, m := range placeholder.FindAllStringSubmatch(text, -1) {
+		if !slices.Contains(placeholderNames, m[1]) {
+			return fmt.Errorf("unknown placeholder %s\nhint: use {{%s}}", m[0], strings.Join(placeholderNames, "}}, {{"))
+		}
+	}
+	return nil
+}
+
+func mentions(text, name string) bool {
+	return slices.ContainsFunc(placeholder.FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] == name })
+}
+
+// text fills the placeholders of one string.
+func (v values) text(template string) string {
+	return placeholder.ReplaceAllStringFunc(template, func(found string) string {
+		if value, ok := v[placeholder.FindStringSubmatch(found)[1]]; ok && value != nil {
+			return fmt.Sprint(value)
+		}
+		return ""
+	})
+}
+
+// fill returns a copy of a JSON value with its placeholders filled.
+func (v values) fill(template any) any {
+	return mapStrings(template, func(s string) any {
+		if m := placeholder.FindStringSubmatch(s); m != nil && m[0] == s && v[m[1]] != nil {
+			return v[m[1]]
+		}
+		return v.text(s)
+	})
+}
+
+// mapStrings copies a JSON value, with every string and key passed through f.
+func mapStrings(value any, f func(string) any) any {
+	switch value := value.(type) {
+	case string:
+		return f(value)
+	case map[string]any:
+		out := make(map[string]any, len(value))
+		for key, item := range value {
+			out[fmt.Sprint(f(key))] = mapStrings(item, f)
+		}
+		return out
+	case []any:
+		out := make([]any, len(value))
+		for i, item := range value {
+			out[i] = mapStrings(item, f)
+		}
+		return out
+	case []string:
+		out := make([]any, len(value))
+		for i, item := range value {
+			out[i] = f(item)
+		}
+		return out
+	}
+	return value
+}
+
+// texts lists the strings of the call that may hold placeholders.
+func (c Call) texts() []string {
+	var all []string
+	mapStrings([]any{c.Resource, c.Arguments, c.Answer}, func(s string) any {
+		all = append(all, s)
+		return s
+	})
+	return all
+}
+
+// uses reports whether the call holds any of the named placeholders.
+func (c Call) uses(names ...string) bool {
+	return slices.ContainsFunc(c.texts(), func(text string) bool {
+		return slices.ContainsFunc(names, func(name string) bool { return mentions(text, name) })
+	})
+}
