@@ -183,7 +183,7 @@ func (t *terminal) settle(findings []analyzers.Finding) {
 			continue
 		}
 		if len(seen) == 0 {
-			t.heading("To settle, add one line of each group to the config")
+			t.heading("To settle, merge one line of each group into the config")
 		}
 		seen[key] = true
 		t.hang(span{dim, f.Summary}, plain("  "))

@@ -70,7 +70,7 @@
   function landmark() {
     if (scrollY === 0) return undefined;
     const top = document.querySelector(".bar").offsetHeight;
-    const candidates = document.querySelectorAll("#overview, .finding, #coverage, #run");
+    const candidates = document.querySelectorAll("#overview, .finding, #doubts, #coverage, #run");
     const inView = [...candidates].filter((element) => {
       const box = element.getBoundingClientRect();
       return box.bottom > top && box.top < innerHeight;

@@ -1,0 +1,118 @@
+package report
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/html"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+func parseHTML(t *testing.T, doc string) *html.Node {
+	t.Helper()
+	root, err := html.Parse(strings.NewReader(doc))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+func TestPageLinksOnlyToItself(t *testing.T) {
+	ids, links := map[string]bool{}, []string{}
+	for n := range parseHTML(t, render(t, HTML, sample(t), Options{})).Descendants() {
+		for _, a := range n.Attr {
+			switch {
+			case a.Key == "id" && ids[a.Val]:
+				t.Errorf("two elements are %s", a.Val)
+			case a.Key == "id":
+				ids[a.Val] = true
+			case (a.Key == "href" || a.Key == "src") && a.Val != "data:,":
+				links = append(links, a.Val)
+			}
+		}
+	}
+	for _, link := range links {
+		if id, local := strings.CutPrefix(link, "#"); !local || !ids[id] {
+			t.Errorf("%s leads nowhere on the page", link)
+		}
+	}
+	if len(links) < 10 {
+		t.Errorf("only %q", links)
+	}
+}
+
+func marked(m matrix) (cells []string) {
+	for _, row := range m.Rows {
+		for _, c := range row.Cells {
+			if c.Count > 0 {
+				cells = append(cells, fmt.Sprintf("%s>%s %d %s", c.Owner, c.Recipient, c.Count, c.Verdict))
+			}
+		}
+	}
+	return cells
+}
+
+func TestMatrix(t *testing.T) {
+	r := sample(t)
+	alice := r.Findings[0].Owner
+	r.Findings = append(r.Findings,
+		analyzers.Finding{Verdict: analyzers.Leak, Owner: alice},
+		analyzers.Finding{Verdict: analyzers.Leak, Recipient: alice},
+		analyzers.Finding{Verdict: analyzers.Leak, Owner: alice, Recipient: r.Findings[3].Recipient},
+		analyzers.Finding{Verdict: analyzers.Leak, Owner: alice, Recipient: &traffic.Identity{Issuer: "other", Subject: "alice"}})
+	want := []string{"alice>alice at other 1 leak", "alice>bob 2 leak", "alice>carol 2 leak", "alice> 1 leak", "bob>alice 1 waived", ">alice 1 leak"}
+	if got := marked(newPage(r, false).Matrix); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAFullMatrixKeepsThoseInFindings(t *testing.T) {
+	m := newPage(crowd(t, 200, 1), false).Matrix
+	if got := marked(m); len(m.Rows) != maxMatrix || m.Omitted != 200-maxMatrix || !reflect.DeepEqual(got, []string{"user199>user000 1 leak"}) {
+		t.Errorf("%d rows, %d omitted, cells %q", len(m.Rows), m.Omitted, got)
+	}
+}
+
+func TestDiagram(t *testing.T) {
+	r := sample(t)
+	r.Findings[0].Evidence = append(r.Findings[0].Evidence, analyzers.Evidence{}, analyzers.Evidence{From: r.Findings[0].Evidence[0].From})
+	for i, want := range []string{
+		"alice/owner server/ bob/recipient | 0+1 right, 1+1 right, 1+0 none, 0+0 none",
+		"alice/owner bob/recipient server/ orders/ | 1+1 right, 2+1 right",
+		3: "bob/owner server/ alice/recipient | 1+1 right",
+	} {
+		if want == "" {
+			continue
+		}
+		d := newPage(r, false).Cards[i].Diagram
+		var lanes, steps []string
+		for _, l := range d.Lanes {
+			lanes = append(lanes, partyName(l.Party)+"/"+l.Part)
+		}
+		for _, s := range d.Steps {
+			steps = append(steps, fmt.Sprintf("%d+%d %s", s.Left, s.Span, s.Direction))
+		}
+		if got := strings.Join(lanes, " ") + " | " + strings.Join(steps, ", "); got != want {
+			t.Errorf("got  %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestEveryFindingIsOnALargePage(t *testing.T) {
+	doc := render(t, HTML, crowd(t, 40, maxDiagrams+20), Options{})
+	if cards, diagrams := strings.Count(doc, `class="finding `), strings.Count(doc, `class="diagram"`); cards != maxDiagrams+20 || diagrams != maxDiagrams {
+		t.Errorf("%d findings, %d diagrams", cards, diagrams)
+	}
+}
+
+func TestAPageWithoutFindingsIsNotClearedByThat(t *testing.T) {
+	doc := render(t, HTML, quiet(analyzers.Inconclusive, analyzers.Doubt{Cause: "a torn capture"}), Options{})
+	wantAll(t, doc, "<h1>INCONCLUSIVE</h1>", "has not seen enough")
+	if at := strings.Index(doc, "a torn capture"); at < 0 || at > strings.Index(doc, "Who reached whom") {
+		t.Error("the cause does not follow the verdict")
+	}
+}
