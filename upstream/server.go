@@ -95,6 +95,11 @@ func (s *Server) Close() error {
 }
 
 func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
+	// The guard lets a link through, but here it would count as a call with no credential.
+	if r.Header.Get("Sec-Fetch-Dest") == "document" {
+		http.Error(w, "crosstalk: this is a fake upstream, and a browser's visit is not recorded\nhint: point the server under test at it", http.StatusForbidden)
+		return
+	}
 	c := s.record(r)
 	if c.awaited() {
 		s.holds.Wait(r.Context())

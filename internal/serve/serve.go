@@ -23,6 +23,7 @@ type Server struct {
 	url         string
 	allowRemote bool
 	http        http.Server
+	cancel      context.CancelFunc
 	stopped     chan struct{}
 	// busy is held for reading by each handler.
 	busy   sync.RWMutex
@@ -64,12 +65,12 @@ func (s *Server) Serve(handler http.Handler, logger zerolog.Logger) {
 		}
 	})
 	ctx, cancel := context.WithCancel(context.Background())
+	s.cancel = cancel
 	s.http.BaseContext = func(net.Listener) context.Context { return ctx }
 	s.http.ReadHeaderTimeout = 30 * time.Second
 	s.http.ErrorLog = log.New(logger, "", 0)
 	go func() {
 		defer close(s.stopped)
-		defer cancel()
 		if err := s.http.Serve(s.listener); !errors.Is(err, http.ErrServerClosed) {
 			logger.Error().Err(err).Str("address", s.url).Msg("a listener has stopped")
 		}
@@ -79,6 +80,7 @@ func (s *Server) Serve(handler http.Handler, logger zerolog.Logger) {
 // Close drops every connection and waits for the handlers. It may be called twice.
 func (s *Server) Close() error {
 	err := s.http.Close()
+	s.cancel() // after the connections, so that a held request gets no answer
 	<-s.stopped
 	s.busy.Lock()
 	defer s.busy.Unlock()
