@@ -137,6 +137,13 @@ func TestHARIsPutInOrderOfTime(t *testing.T) {
 	}
 }
 
+func TestHARFromMitmproxyCountsConnectingOnce(t *testing.T) {
+	file := har(call("alice").set("timings.connect", 3).set("timings.ssl", 4).set("time", 17))
+	if got := read(t, strings.Replace(file, `"test"`, `"mitmproxy"`, 1)); got[2].Time.Sub(epoch) != 10*time.Millisecond {
+		t.Errorf("got %s", show(got))
+	}
+}
+
 func TestHARStreamBodyHasNoOrder(t *testing.T) {
 	got := read(t, har(call("alice").at(100), listen("bob", ": hello\r\n\r\nid: 7\r\ndata: "+replyBody+"\r\n\r\ndata: [\ndata: 1]\n\n")))
 	if want := "start request response request response message message close end"; got.kinds() != want {
@@ -185,23 +192,25 @@ func TestHARSaysWhatItLacks(t *testing.T) {
 		file, kinds string
 		words       []string
 	}{
-		"no entries":         {har(), nothing, []string{"no MCP", "Preserve log"}},
-		"no MCP":             {har(call("alice").set("request.postData.text", "{}")), nothing, []string{"no MCP"}},
-		"stripped":           {har(call("").set("request.headers", nil)), nothing, []string{"no credential", "with sensitive data"}},
-		"Dev Proxy":          {har(authorized("REDACTED")), nothing, []string{"redacted", "includeSensitiveInformation"}},
-		"stars":              {har(authorized("Bearer ****")), nothing, []string{"redacted"}},
-		"signature redacted": {har(authorized("Bearer " + unsigned + ".redacted")), nothing, []string{"redacted"}},
-		"session redacted":   {har(call("alice").set("response.headers", pairs("Mcp-Session-Id", "[REDACTED]"))), nothing, []string{"redacted"}},
-		"request body":       {har(call("alice"), call("bob").set("request.postData", nil)), "start gap request response end", []string{"lacks the bodies"}},
-		"reply body":         {har(call("alice").set("response.content.text", nil)), unanswered, []string{"lacks the bodies", "embed"}},
-		"reply redacted":     {har(call("alice").set("response.content.text", "[redacted]")), unanswered, []string{"lacks the bodies"}},
-		"reply cut":          {har(call("alice").set("response.content.text", replyBody[:30]).set("response.content.size", 50)), unanswered, []string{"cut short"}},
-		"reply not base64":   {har(call("alice").set("response.content.encoding", "base64")), unanswered, []string{"cannot be decoded"}},
-		"status 0":           {har(call("alice").set("response", obj{"status": 0})), unanswered, []string{"answers were not recorded"}},
-		"open stream":        {har(call("alice"), listen("bob", "").at(20)), "start gap request response request response close end", []string{"stream", "--capture"}},
-		"stream cut":         {har(call("alice").set("response.content", obj{"mimeType": "text/event-stream", "text": "data: 1\n\ndata: {"})), "start gap request response message close end", []string{"cut short"}},
-		"side file, no path": {har(call("alice").set("response.content", obj{"_file": "body.json"})), unanswered, []string{"side files"}},
-		"too deep":           {har(call("alice").set("response.content.text", strings.Repeat("[", 600)+strings.Repeat("]", 600))), "start gap request response end", []string{"deep"}},
+		"no entries":            {har(), nothing, []string{"no MCP", "Preserve log"}},
+		"no MCP":                {har(call("alice").set("request.postData.text", "{}")), nothing, []string{"no MCP"}},
+		"stripped":              {har(call("").set("request.headers", nil)), nothing, []string{"no credential", "with sensitive data"}},
+		"Dev Proxy":             {har(authorized("REDACTED")), nothing, []string{"redacted", "includeSensitiveInformation"}},
+		"stars":                 {har(authorized("Bearer ****")), nothing, []string{"redacted"}},
+		"signature redacted":    {har(authorized("Bearer " + unsigned + ".redacted")), nothing, []string{"redacted"}},
+		"session redacted":      {har(call("alice").set("response.headers", pairs("Mcp-Session-Id", "[REDACTED]"))), nothing, []string{"redacted"}},
+		"request body":          {har(call("alice"), call("bob").set("request.postData", nil)), "start gap request response end", []string{"lacks the bodies"}},
+		"reply body":            {har(call("alice").set("response.content.text", nil)), unanswered, []string{"lacks the bodies", "embed"}},
+		"reply redacted":        {har(call("alice").set("response.content.text", "[redacted]")), unanswered, []string{"lacks the bodies"}},
+		"reply cut":             {har(call("alice").set("response.content.text", replyBody[:30]).set("response.content.size", 50)), unanswered, []string{"cut short"}},
+		"reply not base64":      {har(call("alice").set("response.content.encoding", "base64")), unanswered, []string{"cannot be decoded"}},
+		"status 0":              {har(call("alice").set("response", obj{"status": 0})), unanswered, []string{"answers were not recorded"}},
+		"open stream":           {har(call("alice"), listen("bob", "").at(20)), "start gap request response request response close end", []string{"stream", "--capture"}},
+		"stream left out":       {har(call("alice").set("request.url", "http://127.0.0.1:8000/messages?sessionId=7")), "start gap request response end", []string{"lacks the stream"}},
+		"subscribed, no stream": {har(call("alice").set("request.headers", pairs("Authorization", token("alice"), "Mcp-Session-Id", "7")).set("request.postData.text", `{"jsonrpc":"2.0","id":1,"method":"resources/subscribe"}`)), "start gap request response end", []string{"lacks the stream"}},
+		"stream cut":            {har(call("alice").set("response.content", obj{"mimeType": "text/event-stream", "text": "data: 1\n\ndata: {"})), "start gap request response message close end", []string{"cut short"}},
+		"side file, no path":    {har(call("alice").set("response.content", obj{"_file": "body.json"})), unanswered, []string{"side files"}},
+		"too deep":              {har(call("alice").set("response.content.text", strings.Repeat("[", 600)+strings.Repeat("]", 600))), "start gap request response end", []string{"deep"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := read(t, c.file)

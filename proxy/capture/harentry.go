@@ -66,7 +66,7 @@ func (l *harLoader) entry(raw gjson.Result) (*entry, error) {
 	if !wire.IsMCP(e.method, e.url.Path, e.request.header, e.request.body) {
 		return nil, nil
 	}
-	if err := e.setTimes(raw); err != nil {
+	if err := e.setTimes(raw, l.creator); err != nil {
 		return nil, err
 	}
 	e.status = int(response.Get("status").Int())
@@ -79,7 +79,7 @@ func (l *harLoader) entry(raw gjson.Result) (*entry, error) {
 	return e, nil
 }
 
-func (e *entry) setTimes(raw gjson.Result) (err error) {
+func (e *entry) setTimes(raw gjson.Result, creator string) (err error) {
 	started := raw.Get("startedDateTime").Str
 	if e.started, err = time.Parse(time.RFC3339, started); err != nil {
 		if e.started, err = time.Parse("2006-01-02T15:04:05Z0700", started); err != nil {
@@ -91,13 +91,18 @@ func (e *entry) setTimes(raw gjson.Result) (err error) {
 		e.tick = time.Millisecond
 	}
 	timings := raw.Get("timings")
-	var phases time.Duration
-	for _, phase := range []string{"blocked", "dns", "connect", "send", "wait", "receive"} { // ssl is a part of connect
-		phases += milliseconds(timings.Get(phase))
+	sum := func(phases ...string) (total time.Duration) {
+		for _, phase := range phases {
+			total += milliseconds(timings.Get(phase))
+		}
+		return total
 	}
-	total := cmp.Or(milliseconds(raw.Get("time")), phases)
+	total := cmp.Or(milliseconds(raw.Get("time")), sum("blocked", "dns", "connect", "send", "wait", "receive")) // ssl is a part of connect
+	if creator == "mitmproxy" {
+		total = sum("send", "wait", "receive") // its time counts connecting twice
+	}
 	e.ended = e.started.Add(total)
-	e.answered = e.started.Add(max(0, total-milliseconds(timings.Get("receive"))))
+	e.answered = e.started.Add(max(0, total-sum("receive")))
 	return nil
 }
 

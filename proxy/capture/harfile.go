@@ -51,6 +51,7 @@ type harLoader struct {
 	// side holds the bodies that Playwright stores apart; nil if there is no folder to look in.
 	side    fs.FS
 	budget  int64 // what side files may still take
+	creator string
 	count   int
 	entries []*entry
 }
@@ -99,8 +100,8 @@ func (l *harLoader) decode(r io.Reader) error {
 	var err error
 	// Files that were joined end to end are read to the last.
 	for more := true; more && err == nil; more = dec.More() {
-		err = member(dec, "log", func() error {
-			return member(dec, "entries", func() error { return l.array(dec) })
+		err = l.member(dec, "log", func() error {
+			return l.member(dec, "entries", func() error { return l.array(dec) })
 		})
 	}
 	if limited.N == 0 {
@@ -116,17 +117,20 @@ func (l *harLoader) decode(r io.Reader) error {
 }
 
 // member reads an object, and calls read at the value of name.
-func member(dec *json.Decoder, name string, read func() error) error {
+func (l *harLoader) member(dec *json.Decoder, name string, read func() error) error {
 	if err := expect(dec, '{'); err != nil {
 		return err
 	}
 	found := false
+	var other json.RawMessage
 	for dec.More() {
 		key, err := dec.Token()
 		if key == name {
 			found, err = true, read()
 		} else if err == nil {
-			err = dec.Decode(new(json.RawMessage))
+			if err = dec.Decode(&other); key == "creator" {
+				l.creator = gjson.GetBytes(other, "name").Str
+			}
 		}
 		if err != nil {
 			return err

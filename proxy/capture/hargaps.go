@@ -26,6 +26,10 @@ var (
 		Cause: "has a stream whose events were not recorded",
 		Fix:   "mitmproxy and Playwright store a stream only once the server has ended it, and mitmproxy only with store_streamed_bodies; record with crosstalk proxy listen --capture instead",
 	}
+	absentStream = &traffic.Gap{
+		Cause: "lacks the stream on which a client was to get its updates or replies",
+		Fix:   "mitmproxy leaves out the streams that are still open when it stops; record with crosstalk proxy listen --capture instead",
+	}
 	noAnswer = &traffic.Gap{
 		Cause: "has MCP requests whose answers were not recorded",
 		Fix:   "export it once every request and stream has ended, or record with crosstalk proxy listen --capture instead",

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -43,6 +45,26 @@ func (t *timeline) build(entries []*entry) {
 			}
 			ev.Exchange, ev.Time = uint64(i+1), last.Truncate(t.tick).UTC()
 			t.all = append(t.all, ev)
+		}
+	}
+	t.missStreams()
+}
+
+// missStreams notices sessions that needed a GET stream and have none in the file.
+func (t *timeline) missStreams() {
+	streams := map[string]bool{}
+	for _, e := range t.all {
+		if e.Method == http.MethodGet || e.Kind == traffic.KindMessage {
+			streams[e.Session] = true
+		}
+	}
+	for _, e := range t.all {
+		if e.Method != http.MethodPost || e.Session == "" || streams[e.Session] {
+			continue
+		}
+		if e.Transport == traffic.SSE || gjson.GetBytes(e.Body, "method").Str == "resources/subscribe" {
+			streams[e.Session] = true
+			t.gap(absentStream)
 		}
 	}
 }

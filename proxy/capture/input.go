@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/tidwall/gjson"
 	"golang.org/x/text/encoding/unicode"
@@ -81,6 +82,8 @@ func (o *opened) decompress(r *bufio.Reader) (_ io.Reader, err error) {
 		return nil, err
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		return gzip.NewReader(r)
+	case bytes.HasPrefix(magic, []byte("\x78\xda")): // mitmproxy's .zhar
+		return zlib.NewReader(r)
 	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")), bytes.HasSuffix(magic, []byte("\x2a\x4d\x18")): // pzstd starts with a skippable frame
 		o.zstd, err = zstd.NewReader(r, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
 		return o.zstd, err

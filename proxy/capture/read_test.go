@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/unicode"
 
@@ -35,10 +36,13 @@ func utf16(text string, order unicode.Endianness, bom unicode.BOMPolicy) string 
 
 // savings are the ways in which a file may have been saved without changing what it says.
 var savings = map[string]func(string) string{
-	"gzip":             gzipped,
-	"gzip in parts":    func(s string) string { return gzipped(s[:99]) + gzipped(s[99:]) },
-	"zstd":             zstded,
-	"pzstd":            func(s string) string { return "\x50\x2a\x4d\x18\x01\x00\x00\x00\x00" + zstded(s) },
+	"gzip":          gzipped,
+	"gzip in parts": func(s string) string { return gzipped(s[:99]) + gzipped(s[99:]) },
+	"zstd":          zstded,
+	"pzstd":         func(s string) string { return "\x50\x2a\x4d\x18\x01\x00\x00\x00\x00" + zstded(s) },
+	"zhar": func(s string) string {
+		return through(s, func(w io.Writer) io.WriteCloser { z, _ := zlib.NewWriterLevel(w, 9); return z })
+	},
 	"BOM":              func(s string) string { return "\ufeff" + s },
 	"CRLF":             func(s string) string { return strings.ReplaceAll(s, "\n", "\r\n") },
 	"blank lines":      func(s string) string { return "\n \t\n" + strings.ReplaceAll(s, "\n", " \n\n") },
