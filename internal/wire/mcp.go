@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"net/http"
 	"strings"
 
@@ -16,13 +17,18 @@ func IsMCP(method, path string, h http.Header, body []byte) bool {
 	versioned := len(h["Mcp-Protocol-Version"]) > 0
 	switch method {
 	case http.MethodPost:
-		return named || acceptsStream(h) || IsJSONRPC(body)
+		// Model APIs accept streams too, but for JSON of their own.
+		return named || IsJSONRPC(body) || (versioned || acceptsStream(h)) && !isOtherContent(h, body)
 	case http.MethodGet:
 		return !strings.Contains(path, "/.well-known/") && (named || acceptsStream(h))
 	case http.MethodDelete:
 		return named || versioned
 	}
 	return false
+}
+
+func isOtherContent(h http.Header, body []byte) bool {
+	return json.Valid(body) || strings.Contains(h.Get("Content-Type"), "form")
 }
 
 func acceptsStream(h http.Header) bool {

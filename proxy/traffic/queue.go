@@ -31,12 +31,13 @@ type queue struct {
 	events    []*Event
 	bytes     int
 	seq       uint64
+	counts    map[Kind]uint64
 	delivered uint64
 	closed    bool
 }
 
 func newQueue(observers []Observer, now func() time.Time, log zerolog.Logger) *queue {
-	q := &queue{observers: slices.Clone(observers), now: now, log: log, hurry: make(chan struct{}, 1), stopped: make(chan struct{})}
+	q := &queue{observers: slices.Clone(observers), now: now, log: log, counts: map[Kind]uint64{}, hurry: make(chan struct{}, 1), stopped: make(chan struct{})}
 	q.arrived.L, q.moved.L = &q.mu, &q.mu
 	go q.run()
 	return q
@@ -61,6 +62,7 @@ func (q *queue) add(e *Event, last bool) {
 
 func (q *queue) push(e *Event) {
 	q.seq++
+	q.counts[e.Kind]++
 	e.Seq = q.seq
 	if e.Time.IsZero() {
 		// Without its monotonic reading, a time means the same live and in a capture.

@@ -105,6 +105,13 @@ func (r *Recorder) Close() error {
 	return nil
 }
 
+// Count returns how many events of a kind have been recorded so far.
+func (r *Recorder) Count(kind Kind) uint64 {
+	r.queue.mu.Lock()
+	defer r.queue.mu.Unlock()
+	return r.queue.counts[kind]
+}
+
 // NextExchange returns a number for Event.Exchange that no other exchange of the run has.
 func (r *Recorder) NextExchange() uint64 { return r.exchanges.Add(1) }
 

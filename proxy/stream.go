@@ -1,0 +1,165 @@
+package proxy
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/internal/sse"
+	"github.com/crosstalk/crosstalk/internal/wire"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// stream is a reply of server-sent events.
+type stream struct {
+	*exchange
+	parser sse.Parser
+	// opening holds back an event that may be an endpoint to rewrite.
+	opening  []byte
+	mayRoute bool
+	endpoint string // the key of this stream's endpoint in Proxy.endpoints
+}
+
+func (x *exchange) relayStream() error {
+	s := &stream{exchange: x}
+	defer func() { x.proxy.endpoints.remove(s.endpoint) }()
+	x.proxy.rec.Record(x.response(nil))
+	if x.req.Method == http.MethodGet || gjson.GetBytes(x.described.Body, "method").Str == "subscriptions/listen" {
+		x.await(false)
+	}
+
+	// The headers go out now, or a quiet stream would never open.
+	err := x.send(nil, true)
+	switch coding := x.resp.Header.Get("Content-Encoding"); {
+	case err != nil:
+	case wire.IsCoded(coding):
+		err = s.relayCoded(coding)
+	default:
+		s.mayRoute = x.dialled != "" && x.req.Method == http.MethodGet && x.resp.ContentLength < 0
+		err = x.pump(s.pass)
+	}
+	s.finish(err)
+	return err
+}
+
+// pass records the events that a chunk completes, and then sends it.
+func (s *stream) pass(chunk []byte, err error) error {
+	const maxOpening = 16 << 10
+	routing := s.mayRoute
+	if routing {
+		s.opening = append(s.opening, chunk...)
+	}
+	s.parser.Feed(chunk, s.record)
+	if routing {
+		s.mayRoute = s.mayRoute && len(s.opening) < maxOpening
+		if s.mayRoute && s.parser.Pending() && err == nil {
+			return nil
+		}
+		chunk, s.opening = s.opening, nil
+	}
+	if err != nil {
+		s.finish(err)
+	}
+	return s.send(chunk, err == nil)
+}
+
+func (s *stream) finish(err error) {
+	if s.ended {
+		return
+	}
+	cause := s.cause(err)
+	if s.parser.Pending() {
+		switch cause {
+		case traffic.ServerEnded:
+			// Some clients take a last event that lacks its blank line.
+			s.parser.Feed([]byte("\n\n"), s.record)
+		case traffic.Broken:
+			s.proxy.gap(tornMessage, tornMessageFix)
+		}
+	}
+	s.end(cause)
+}
+
+func (s *stream) record(event sse.Event) {
+	p := s.proxy
+	p.open.moves.Add(1)
+	e := &traffic.Event{Kind: traffic.KindMessage, Exchange: s.id, EventID: p.rec.Redact(event.ID)}
+	isMessage := event.Type == "" || event.Type == "message"
+	switch {
+	case event.TooLarge:
+		p.unreadable(wire.ErrTooLarge)
+	case event.Type == "endpoint":
+		e.Session = s.route(string(bytes.TrimSpace(event.Data)))
+		s.mayRoute = false
+	default:
+		if p.fill(e, event.Data); isMessage && isText(e.Body) {
+			p.gap("the server sent an event that is not JSON", "have it send only JSON-RPC messages, and comments to keep a stream alive")
+		}
+		s.mayRoute = s.mayRoute && !(isMessage && len(e.Body) > 0)
+	}
+	if len(e.Body) > 0 || e.EventID != "" || e.Session != "" {
+		p.rec.Record(e)
+	}
+}
+
+// relayCoded relays a compressed stream as it came, and reads a decoded copy.
+func (s *stream) relayCoded(coding string) error {
+	raw := &lagging{exchange: s.exchange}
+	decoder, err := wire.NewDecoder(coding, raw)
+	if err == nil {
+		defer decoder.Close()
+		for buf, n := make([]byte, 4096), 0; err == nil; {
+			n, err = decoder.Read(buf)
+			s.parser.Feed(buf[:n], s.record)
+		}
+	}
+	if raw.err == nil && errors.Is(err, io.EOF) {
+		_, _ = raw.Read(make([]byte, 1)) // anything after the coded stream's end is unread
+	}
+	if raw.err != nil {
+		s.finish(raw.err)
+		if err := s.send(raw.unsent, false); err != nil {
+			return err
+		}
+		return raw.err
+	}
+	if !errors.Is(err, wire.ErrCoding) {
+		err = wire.ErrCorrupt
+	}
+	s.proxy.unreadable(err)
+	if err := s.send(raw.unsent, false); err != nil {
+		return err
+	}
+	return s.copyRest()
+}
+
+// lagging reads the server's body, and sends each chunk to the client when it is
+// asked for the next. By then a decoder has given up all that the chunk held.
+type lagging struct {
+	*exchange
+	unsent []byte
+	ended  error // what the body's last read returned, still to be reported
+	err    error // what has been reported
+}
+
+func (l *lagging) Read(b []byte) (n int, err error) {
+	if l.err == nil {
+		l.err = l.ended
+	}
+	if l.err == nil {
+		l.err = l.send(l.unsent, len(l.unsent) > 0)
+		l.unsent = l.unsent[:0]
+	}
+	if l.err != nil {
+		return 0, l.err
+	}
+	n, l.ended = l.body.Read(b)
+	l.unsent = append(l.unsent, b[:n]...)
+	if n == 0 {
+		l.err = l.ended
+	}
+	return n, l.err
+}
