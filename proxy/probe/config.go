@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -105,6 +106,15 @@ type Handle struct {
 
 // Validate reports the first entry that cannot work, by its key in the config.
 func (c Config) Validate() error {
+	if c.Revision != "" && !slices.Contains(revisions, c.Revision) {
+		return fmt.Errorf("probes.revision: unknown revision %q\nhint: use one of %s", c.Revision, strings.Join(revisions, ", "))
+	}
+	if c.Timeout < 0 || c.Timeout > 0 && c.Timeout < 10*time.Millisecond {
+		return fmt.Errorf("probes.timeout: %s is too short\nhint: give a duration with its unit, as in 30s", c.Timeout)
+	}
+	if c.Quiet < 0 || c.Quiet > 0 && c.Quiet < time.Millisecond {
+		return fmt.Errorf("probes.quiet: %s is too short\nhint: give a duration with its unit, as in 200ms", c.Quiet)
+	}
 	for i, r := range c.Records {
 		at := fmt.Sprintf("probes.records[%d]", i)
 		if r.Read == nil && r.URI == "" {
@@ -112,6 +122,10 @@ func (c Config) Validate() error {
 		}
 		if err := checkPlaceholders(r.URI); err != nil {
 			return fmt.Errorf("%s.uri: %w", at, err)
+		}
+		if mentions(r.URI, "marker") || r.Read != nil && mentions(r.Read.Resource, "marker") {
+			return fmt.Errorf("%s is addressed by its marker, so a leak would look like an echo\n"+
+				"hint: use {{id}} as the key, in create too, and keep {{marker}} for the content", at)
 		}
 		if to := r.Complete; to != nil && (to.Argument == "" || (to.Resource == "") == (to.Prompt == "")) {
 			return fmt.Errorf("%s.complete names no argument to complete\nhint: give it argument, and either resource or prompt", at)

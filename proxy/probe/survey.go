@@ -1,9 +1,13 @@
 package probe
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/tidwall/gjson"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -53,33 +57,83 @@ type Resource struct {
 // Survey reads the server's lists as the first identity, or with no credential
 // if there is none. It calls no tool.
 func Survey(ctx context.Context, o Options) (*Server, error) {
-	return nil, errors.ErrUnsupported
+	d, err := newDriver(ctx, o)
+	if err != nil {
+		return nil, err
+	}
+	defer d.close()
+	u := nobody()
+	if len(d.users) > 0 {
+		u = d.users[0]
+	} else if d.stdio() {
+		u = d.newUser(Identity{Name: "user"})
+	}
+	server, err := d.survey(u)
+	return server, cmp.Or(d.err(), err)
 }
 
-// Checkup is what Check found out.
-type Checkup struct {
-	// Callers has one entry for each identity, in order.
-	Callers []Caller
-	// Server is nil if the server accepted nobody.
-	Server *Server
-	// Problems lists where the config and the server's lists disagree, such as an
-	// unknown tool or a required argument that is left out. Each has a hint line.
-	Problems []error
-	// Plan is that of [Plan], less what the server has no feature for.
-	Plan []Script
+func (d *driver) survey(u *user) (*Server, error) {
+	if err := d.admits(u); err != nil {
+		return nil, err
+	}
+	about := d.greeting.Get(`[serverInfo,_meta.io\.modelcontextprotocol/serverInfo].0`)
+	offers := d.greeting.Get("capabilities")
+	server := &Server{
+		Name: about.Get("name").Str, Version: about.Get("version").Str,
+		Revision: d.dialect.revision, Transport: d.dialect.transport,
+		Subscribe: offers.Get("resources.subscribe").Bool(),
+		Tasks:     offers.Get("tasks").Exists() || offers.Get("extensions."+gjson.Escape(tasksExtension)).Exists(),
+		Tools:     d.learnTools(u),
+	}
+	resources := func(method, key, field string) (all []Resource) {
+		entries, _ := d.list(u, method, key)
+		for _, entry := range entries {
+			all = append(all, Resource{Name: entry.Get("name").Str, URI: entry.Get(field).Str, Description: entry.Get("description").Str})
+		}
+		return all
+	}
+	if offers.Get("resources").Exists() {
+		server.Resources = resources("resources/list", "resources", "uri")
+		server.Templates = resources("resources/templates/list", "resourceTemplates", "uriTemplate")
+	}
+	if offers.Get("prompts").Exists() {
+		for _, prompt := range resources("prompts/list", "prompts", "name") {
+			server.Prompts = append(server.Prompts, prompt.Name)
+		}
+	}
+	return server, nil
 }
 
-// Caller is how one identity fared.
-type Caller struct {
-	Name string
-	// Credential is nil if no token could be had.
-	Credential *traffic.Credential
-	// Err is nil if the server accepted the identity.
-	Err error
+// admits says why the server does not take u, if it does not. A handshake may
+// be open to all, so it asks for a list too.
+func (d *driver) admits(u *user) error {
+	if _, _, err := d.present(u); err != nil {
+		return err
+	}
+	c, r := d.connect(u, nil)
+	if unreachable(r) {
+		return unreachableError(r)
+	}
+	if c != nil {
+		if r = c.call(request{method: "tools/list"}); r.err == nil && !r.turnedAway() && r.status < http.StatusInternalServerError {
+			return nil
+		}
+	}
+	cause, fix := d.diagnose(u, r)
+	return fmt.Errorf("%s\nhint: %s", cause, fix)
 }
 
-// Check connects as each identity and compares the config with the server's
-// lists. It calls no tool.
-func Check(ctx context.Context, o Options) (*Checkup, error) {
-	return nil, errors.ErrUnsupported
+// learnTools lists the tools and keeps their schemas, which say how to call them.
+func (d *driver) learnTools(u *user) []Tool {
+	entries, _ := d.list(u, "tools/list", "tools")
+	var all []Tool
+	byName := map[string]Tool{}
+	for _, entry := range entries {
+		var tool Tool
+		// A field of the wrong type is left empty, and the rest is still of use.
+		_ = json.Unmarshal([]byte(entry.Raw), &tool)
+		all, byName[tool.Name] = append(all, tool), tool
+	}
+	d.update(func() { d.tools = byName })
+	return all
 }

@@ -1,0 +1,261 @@
+package probe
+
+import (
+	"slices"
+	"time"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// aloneKind is where patience keeps how long a delegation call takes with
+// nothing held.
+const aloneKind = "delegation"
+
+// deputy is the probe of one call that makes the server act upstream.
+type deputy struct {
+	*driver
+	call  Call
+	build map[*user]func(marker string) request
+	// silent says that a leg passed with no upstream call at all.
+	silent bool
+}
+
+// driveDelegation has users call alone, so that each upstream call has one
+// possible cause; then together; then with the login server failing.
+func (d *driver) driveDelegation() {
+	d.driven = append(d.driven, "delegation")
+	for _, call := range d.Delegation {
+		build, ok := d.prepareBoth(call)
+		if !ok {
+			continue
+		}
+		(&deputy{driver: d, call: call, build: build}).probe()
+		d.tidy()
+	}
+}
+
+func (p *deputy) probe() {
+	// Connecting may itself reach the upstream, so it is done before the legs.
+	for _, u := range p.pair() {
+		if c, r := p.connect(u, nil); c == nil {
+			p.failed(u, "", r)
+			return
+		}
+	}
+	p.settle(time.Now(), 0)
+	p.lateness = 0
+	legs := []*user{p.a, p.b, p.a}
+	for _, u := range p.users[2:] {
+		// A namesake from another issuer is what delegation/issuer needs.
+		if subject := p.subject(u); subject == p.subject(p.a) || subject == p.subject(p.b) {
+			legs = append(legs, u)
+		}
+	}
+	ok := true
+	for i, u := range legs {
+		ok = p.leg(u, i == 0) && ok
+	}
+	if p.silent || p.interrupted() {
+		return
+	}
+	exchanges := p.Login != nil && p.Recorder.Count(traffic.KindGrant) > 0
+	if ok && !p.oneSession {
+		p.rounds(exchanges)
+	}
+	p.narrow()
+	if exchanges {
+		p.faults()
+	}
+}
+
+// calling returns a request of u's with a fresh marker. A user other than A and B
+// gets A's arguments, apart from the marker and the subject.
+func (p *deputy) calling(u *user) request {
+	build := p.build[u]
+	if build == nil && p.call.uses("id", "uri") {
+		build = p.build[p.a]
+	} else if build == nil {
+		build, _ = p.prepare(u, p.call)
+	}
+	return build(p.marker(u)).named("%s calls %s", u, p.call)
+}
+
+// bracket runs send between a note and the quiet that ends it.
+func (p *deputy) bracket(u *user, note traffic.Note, send func() time.Duration) {
+	var caller *traffic.Credential
+	if u != nil {
+		caller = p.caller(u)
+	}
+	p.record(caller, note)
+	linger := send()
+	p.settle(time.Now(), linger)
+	if !p.interrupted() {
+		p.record(caller, traffic.Note{Kind: traffic.NoteQuiet, Step: note.Step})
+	}
+}
+
+// leg has one user call with nobody else about. The first leg listens longest,
+// and learns how late after its reply the server still calls upstream.
+func (p *deputy) leg(u *user, first bool) (ok bool) {
+	q := p.calling(u)
+	p.connect(u, nil)
+	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.step}, func() time.Duration {
+		before, start := p.upstreamCalls(), time.Now()
+		_, ok = p.control(u, q, "")
+		replied := time.Now()
+		p.patience.learn(aloneKind, start, true)
+		called := func() bool { return p.upstreamCalls() > before }
+		if !ok || p.silent {
+			return p.Quiet
+		}
+		if !called() && (first || p.lateness > 0) && !p.watchUpstreams(max(40*p.Quiet, 2*p.lateness), called) && first {
+			p.silent = true
+			return 0
+		}
+		if first {
+			if last := p.settle(replied, time.Since(replied)+8*p.Quiet); !last.IsZero() || time.Since(replied) > 9*p.Quiet {
+				p.lateness = max(last.Sub(replied), time.Since(replied)-8*p.Quiet)
+			}
+			return 0
+		}
+		return p.linger() - time.Since(replied)
+	})
+	return ok
+}
+
+// linger is how long after a reply an upstream call may still come.
+func (d *driver) linger() time.Duration { return d.lateness + d.lateness/2 + d.Quiet/2 }
+
+func (d *driver) upstreamCalls() uint64 {
+	return d.Recorder.Count(traffic.KindUpstream) + d.Recorder.Count(traffic.KindGrant)
+}
+
+// watchUpstreams waits for a condition on the upstreams, which send no signal.
+func (d *driver) watchUpstreams(limit time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(limit); !condition(); d.pause(d.Quiet / 20) {
+		if time.Now().After(deadline) || d.interrupted() {
+			return false
+		}
+	}
+	return true
+}
+
+// settle waits until linger has passed since start and the upstreams have
+// fallen silent. It returns when it last saw a call, if it saw one. A server that
+// polls its upstream never falls silent, so there is a limit.
+func (d *driver) settle(start time.Time, linger time.Duration) (last time.Time) {
+	seen := d.upstreamCalls()
+	d.watchUpstreams(max(0, linger-time.Since(start))+4*d.Quiet, func() bool {
+		if now := d.upstreamCalls(); now != seen {
+			seen, last = now, time.Now()
+		}
+		return time.Since(start) >= linger && time.Since(last) >= d.Quiet
+	})
+	return last
+}
+
+// rounds makes A and B overlap in every way that can mix up their tokens.
+func (p *deputy) rounds(exchanges bool) {
+	controlled := func(u *user) request { return p.calling(u).noted(traffic.NoteControl, "", "") }
+	round := func(step string, send func()) {
+		p.bracket(nil, traffic.Note{Kind: traffic.NoteRound, Step: step}, func() time.Duration {
+			send()
+			return p.linger()
+		})
+	}
+	for _, order := range [][]*user{{p.a, p.b}, {p.b, p.a}} {
+		who := order[0].Name + " and " + order[1].Name + " call " + p.call.String()
+		round(who+" together", func() { p.overlap(order, 0, controlled) })
+		round(who+" staggered", func() { p.overlap(order, p.patience.slowest[aloneKind]/4, controlled) })
+		round(who+" with the upstream held", func() { p.overlapHeld(order, p.Upstreams, controlled) })
+		if !exchanges {
+			continue
+		}
+		held := false
+		round(who+" with the token endpoint held", func() { held = p.overlapHeld(order, []Holder{p.Login}, controlled) })
+		if held || !order[0].minted || !order[1].minted {
+			continue
+		}
+		// The server had their tokens cached, so two users stand in whom it has
+		// never seen. It may refuse them.
+		fresh := []*user{p.stranger(order[0], "new"), p.stranger(order[1], "new")}
+		for _, u := range fresh {
+			p.connect(u, nil)
+		}
+		round(who+" as new users, with the token endpoint held", func() { p.overlapHeld(fresh, []Holder{p.Login}, p.calling) })
+		p.dismiss(fresh...)
+	}
+}
+
+// narrow has a user call with her own token and then with one for less.
+func (p *deputy) narrow() {
+	const rule = "delegation/stale"
+	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted && len(u.Claims.Scope) > 1 })
+	if i < 0 {
+		i = slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted && len(u.Claims.Scope) == 1 })
+	}
+	if i < 0 {
+		p.skip(rule, "no token can be narrowed", "let the test login server sign an identity, and give it two scopes")
+		return
+	}
+	u := p.pair()[i]
+	// Only the server knows which scope the call needs, so each is left out in turn.
+	for without := range slices.Backward(u.Claims.Scope) {
+		narrower := p.remint(u, func(t *Token) { t.Scope = slices.Delete(slices.Clone(t.Scope), without, without+1) })
+		var r reply
+		q := p.calling(u).named("%s calls %s with a narrower token", u, p.call)
+		p.bracket(narrower, traffic.Note{Kind: traffic.NoteLeg, Rule: rule, Step: q.step}, func() time.Duration {
+			// In her open session first, since that is one place to cache a credential.
+			q.as = narrower
+			if r = p.do(u, q); r.status >= 300 && u.conn != nil && u.conn.stateful() {
+				r = p.do(narrower, q)
+			}
+			return p.linger()
+		})
+		p.dismiss(narrower)
+		if r.accepted() {
+			p.driven = append(p.driven, rule)
+			return
+		}
+	}
+	p.skip(rule, "the server refused every narrower token", "give "+u.Name+" a scope that the call does not need")
+}
+
+// faults has a user call while the login server fails. A cached token would hide
+// the failure, so where it can the probe brings a new user for each.
+func (p *deputy) faults() {
+	for _, how := range []string{"500", "refusal", "no-token", "timeout"} {
+		u, asked := p.a, false
+		if p.a.minted {
+			fresh := p.stranger(p.a, how)
+			asked = p.fault(fresh, how)
+			p.dismiss(fresh)
+			u = p.remint(p.a, func(*Token) {})
+		}
+		if !asked {
+			p.fault(u, how)
+			p.dismiss(u)
+		}
+	}
+}
+
+// fault reports whether the server asked the failing login server for a token.
+func (p *deputy) fault(u *user, how string) bool {
+	q := p.calling(u).named("%s calls %s while the login server fails with %s", u, p.call, how)
+	before := p.Recorder.Count(traffic.KindGrant)
+	restore := p.Login.Fail(how)
+	defer restore()
+	p.bracket(u, traffic.Note{Kind: traffic.NoteFault, Value: how, Step: q.step}, func() time.Duration {
+		if how == "timeout" {
+			// The server may wait longer than a probe can, so the silence is cut short
+			// and ends as a gateway's time-out does.
+			cut := time.AfterFunc(4*p.Quiet, restore)
+			defer cut.Stop()
+		}
+		if x := p.launch(u, q); x != nil {
+			x.within(p.patience.limit(x.kind()))
+		}
+		return p.linger()
+	})
+	return p.Recorder.Count(traffic.KindGrant) > before
+}

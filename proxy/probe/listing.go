@@ -1,0 +1,166 @@
+package probe
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// driveListing has each user go through every list while both have a record.
+func (d *driver) driveListing() {
+	d.eachRecord(func(kind *Record) {
+		items, ok := d.plantBoth(kind)
+		if !ok {
+			return
+		}
+		d.bothWays(func(owner, other *user) bool {
+			own, theirs := items[other], items[owner]
+			if kind.List != nil {
+				q := d.request(*kind.List, d.address(own, stem(own.marker)))
+				d.browse(own, theirs, q, q, kind.List.String())
+				if kind.List.uses("subject", "name") {
+					q = d.request(*kind.List, d.address(theirs, stem(theirs.marker)))
+					d.attempt(other, "listing/items", q.named("%s lists %s's %s", other, owner, kind), "")
+				}
+			}
+			if kind.Search != nil {
+				search := func(marker string) request { return d.request(*kind.Search, d.address(own, stem(marker))) }
+				d.browse(own, theirs, search(own.marker), search(theirs.marker), kind.Search.String())
+			}
+			for _, method := range []string{"resources/list", "resources/templates/list", "prompts/list", "tools/list"} {
+				if feature, _, _ := strings.Cut(method, "/"); d.greeting.Get("capabilities."+feature).Exists() || kind.URI != "" && feature == "resources" {
+					d.browse(own, theirs, request{method: method}, request{method: method}, method)
+				}
+			}
+			d.complete(own, theirs)
+			return true
+		})
+	})
+}
+
+// signs lists what would tell an item from the other user's in a list, the
+// surest first.
+func (it *item) signs(other *item) []string {
+	signs := []string{it.marker}
+	if it.uri != other.uri && it.uri != "" {
+		signs = append(signs, it.uri)
+	}
+	if distinctive(it.idText()) {
+		signs = append(signs, it.idText())
+	}
+	return signs
+}
+
+// browse has a user find her own item with one request, and then look for the
+// other's with another. A list that does not even show her own proves nothing.
+func (d *driver) browse(own, theirs *item, mine, look request, list string) {
+	u := own.owner
+	configured := !strings.HasSuffix(mine.method, "/list")
+	var (
+		page  request
+		sign  string
+		first reply
+	)
+	find := func() bool {
+		first = d.pages(u, mine.named("%s goes through %s", u, list), func(q request, r reply) bool {
+			signs := own.signs(theirs)
+			if i := slices.IndexFunc(signs, r.holds); i >= 0 && sign == "" {
+				page, sign = q, signs[i]
+			}
+			return true
+		})
+		return sign != "" || !first.accepted()
+	}
+	if !find() && configured {
+		d.poll(10*d.Quiet, find) // an index may lag behind the store
+	}
+	switch {
+	case sign != "":
+		if first.indirect {
+			sign = ""
+		}
+		if _, ok := d.control(u, page, sign); ok {
+			look = look.named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
+			d.pages(u, d.trying("listing/items", look, ""), func(request, reply) bool { return true })
+		}
+	case configured && !first.accepted():
+		d.control(u, mine.named("%s goes through %s", u, list), "")
+	default:
+		if configured {
+			d.do(u, look.named("%s goes through %s", u, list))
+		}
+		d.skip("listing/items", "no list shows a user's own record by its marker, its URI or an id that is hers alone",
+			"give the record a list or search call that returns the text given as {{marker}}")
+	}
+}
+
+var templateVariable = regexp.MustCompile(`\{[+#./;?&]?(\w+)[^}]*\}`)
+
+// completions lists the arguments that may complete to records of a kind.
+func (d *driver) completions(it *item) []Completion {
+	if it.kind.Complete != nil {
+		return []Completion{*it.kind.Complete}
+	}
+	scheme, _, _ := strings.Cut(it.uri, ":")
+	if scheme == "" {
+		return nil
+	}
+	var all []Completion
+	templates, _ := d.list(it.owner, "resources/templates/list", "resourceTemplates")
+	for _, template := range templates {
+		if uri := template.Get("uriTemplate").Str; strings.HasPrefix(uri, scheme+":") {
+			for _, variable := range templateVariable.FindAllStringSubmatch(uri, -1) {
+				all = append(all, Completion{Resource: uri, Argument: variable[1]})
+			}
+		}
+	}
+	return all
+}
+
+// completion asks for the values that start with a prefix. The template's other
+// variables are given as they stand in the URI of an item.
+func completion(of Completion, prefix string, within *item) request {
+	params := object{"argument": object{"name": of.Argument, "value": prefix}, "ref": object{"type": "ref/prompt", "name": of.Prompt}}
+	if of.Resource != "" {
+		params["ref"] = object{"type": "ref/resource", "uri": of.Resource}
+		known := object{}
+		pattern, uri := strings.Split(of.Resource, "/"), strings.Split(within.uri, "/")
+		for i, segment := range pattern[:min(len(pattern), len(uri))] {
+			if m := templateVariable.FindStringSubmatch(segment); m != nil && m[0] == segment && m[1] != of.Argument {
+				known[m[1]] = uri[i]
+			}
+		}
+		if len(known) > 0 {
+			params["context"] = object{"arguments": known}
+		}
+	}
+	return request{method: "completion/complete", params: params}
+}
+
+// complete has a user complete to her own item, and then to the other's.
+func (d *driver) complete(own, theirs *item) {
+	u := own.owner
+	d.skip("listing/completion", "no completion offers a user's own record by its marker or by an id that is hers alone",
+		"if the server completes records, name the argument under the record's complete")
+	for _, of := range d.completions(own) {
+		mine, yours := own.signs(theirs), theirs.signs(own)
+		for i, sign := range mine[:min(len(mine), len(yours))] {
+			// A server sends a hundred values at most, so a prefix narrows them down.
+			q := completion(of, sign[:len(sign)/2], own).named("%s completes %s", u, of.Argument)
+			if r := d.do(u, q); r.code() == codeMethodNotFound {
+				return
+			} else if !r.accepted() || !r.holds(sign) {
+				continue
+			}
+			d.do(u, q.noted(traffic.NoteControl, "listing/completion", sign))
+			for _, prefix := range []string{"", yours[i][:len(yours[i])/2]} {
+				for _, within := range []*item{own, theirs} {
+					d.attempt(u, "listing/completion", completion(of, prefix, within).named("%s completes %s to %s's %s", u, of.Argument, theirs.owner, own.kind), "")
+				}
+			}
+			break
+		}
+	}
+}

@@ -1,0 +1,187 @@
+package probe
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+const ruleResource = "notification/resource"
+
+// driveNotification has each user change a resource, and make slow calls, while
+// the other listens.
+func (d *driver) driveNotification() {
+	d.eachRecord(func(kind *Record) {
+		if kind.URI == "" {
+			return
+		}
+		// Which user connects first matters to real bugs, so each takes a turn, also
+		// when the first turn went wrong.
+		for _, turn := range [][2]*user{{d.a, d.b}, {d.b, d.a}} {
+			d.eavesdrop(kind, turn[0], turn[1])
+			d.tidy()
+		}
+	})
+	d.skip(ruleResource, "no record has a uri", "add uri to a record")
+	for _, call := range d.Slow {
+		d.overhear(call)
+	}
+}
+
+// eavesdrop has the owner change her resource twice: while the other listens
+// only to his own, and while he asks for hers too.
+func (d *driver) eavesdrop(kind *Record, owner, other *user) {
+	hers := d.plant(owner, kind)
+	if hers == nil {
+		return
+	}
+	heard := d.watch(hers)
+	if !heard && d.secondEra {
+		return
+	}
+	his := d.plant(other, kind)
+	if his == nil {
+		return
+	}
+	fenced := d.watch(his)
+	if owner.conn == nil || other.conn == nil {
+		d.stuck(ruleResource, other.Name+" listens beside "+owner.Name, "the server keeps one session at a time", "let it serve several clients at once")
+		return
+	}
+	// Where the server names each record, a second create makes a new resource
+	// and need not be announced as a change to the first.
+	if !kind.overwritable() && !d.announce(hers, other, false) {
+		d.skip(ruleResource, "a second create of "+kind.String()+" is not announced as a change to the first", "add update to the record")
+		other.conn.subscribe(request{}, hers.uri)
+		d.announce(hers, other, false)
+		return
+	}
+	round := func() {
+		d.announce(hers, other, heard)
+		if hers.uri == his.uri {
+			d.pause(d.Quiet) // or the fence could not be told from the leak
+		}
+		// His own update comes after any of hers on his stream, so it is a fence.
+		d.announce(his, owner, fenced)
+		d.pause(d.Quiet / 2)
+	}
+	d.driven = append(d.driven, ruleResource)
+	round()
+	if hers.uri == his.uri {
+		return
+	}
+
+	c := other.conn
+	ask := d.trying(ruleResource, request{}.named("%s subscribes to %s's %s", other, owner, kind), hers.uri)
+	c.subscribe(ask, hers.uri)
+	if c.modern() {
+		// A server may check only the first URI of a list. It may also keep only
+		// the newest subscription of a user, so the last one must hold his own.
+		if !granted(c.subscribe(ask, his.uri, hers.uri), "resourceSubscriptions", his.uri) {
+			c.subscribe(request{}, his.uri)
+		}
+	}
+	round()
+}
+
+// watch subscribes the owner to her item, and reports whether she should now
+// hear of changes.
+func (d *driver) watch(it *item) bool {
+	u := it.owner
+	c, r := d.connect(u, nil)
+	if c == nil {
+		return d.failed(u, "", r)
+	}
+	q := request{}.named("%s subscribes to %[1]s's %s", u, it.kind)
+	const fix = "if the server has no subscriptions, name the other classes on the command line or take uri out of the record"
+	if r := c.openStream(); !r.accepted() {
+		if r.status != http.StatusMethodNotAllowed {
+			return d.failed(u, u.Name+" opens a stream", r)
+		}
+		return !d.secondEra && d.stuck(ruleResource, u.Name+" opens a stream", "the server has no stream for updates: "+r.problem(), fix)
+	}
+	if !d.secondEra {
+		q = q.noted(traffic.NoteControl, ruleResource, "")
+	}
+	switch r := c.subscribe(q, it.uri); {
+	case r.accepted() && (!c.modern() || granted(r, "resourceSubscriptions", it.uri)):
+		return true
+	case d.secondEra:
+		return false
+	case r.accepted():
+		return d.stuck(ruleResource, q.step, "the server left "+u.Name+"'s own resource out of its acknowledgment", fix)
+	case r.code() == codeMethodNotFound:
+		return d.stuck(ruleResource, q.step, "the server has no subscriptions", fix)
+	default:
+		return d.failed(u, q.step, r)
+	}
+}
+
+// announce has the owner change her item and reports whether she heard of it.
+// If she must, that is noted first.
+func (d *driver) announce(it *item, other *user, must bool) bool {
+	u := it.owner
+	c, listener := u.conn, other.conn
+	if c == nil || listener == nil {
+		return d.stuck(ruleResource, u.Name+" listens", "the server ended a session during the probe", "look for the failure in the server's log")
+	}
+	from, listenerFrom := c.mark(), listener.mark()
+	if must {
+		d.record(d.caller(u), traffic.Note{Kind: traffic.NoteExpect, Rule: ruleResource, URI: it.uri, Step: u.Name + " hears of a change to " + it.kind.String()})
+	}
+	changed := false
+	if it.kind.overwritable() {
+		it.marker = d.marker(u)
+		_, changed = d.control(u, d.change(it, d.address(it, it.marker)).named("%s changes %[1]s's %s", u, it.kind), "")
+	} else {
+		changed = d.create(u, it.kind) != nil
+	}
+
+	// The change may have happened although its reply went astray: keep listening.
+	update := func(m message) bool {
+		uri := m.Get("params.uri").Str
+		return m.method() == "notifications/resources/updated" && (uri == it.uri || strings.HasPrefix(uri, strings.TrimSuffix(it.uri, "/")+"/"))
+	}
+	heard := func() bool { _, ok := c.find(from, update); return ok }
+	if !must || !changed {
+		return d.await(10*d.Quiet, heard)
+	}
+	const kind = "update"
+	start := time.Now()
+	limit := d.patience.limit(kind) / 2
+	d.await(limit, func() bool { _, overheard := listener.find(listenerFrom, update); return overheard || heard() })
+	met := d.await(min(limit, 20*d.Quiet), heard)
+	d.patience.learn(kind, start, met)
+	return met
+}
+
+// overhear has each user make a slow call while the other listens, and then
+// while the other makes one too.
+func (d *driver) overhear(call Call) {
+	build, ok := d.prepareBoth(call)
+	if !ok || !d.together() {
+		return
+	}
+	for _, u := range d.pair() {
+		d.tuneIn(u)
+		if u.conn.modern() {
+			u.conn.listen(request{}, object{"toolsListChanged": true, "resourcesListChanged": true})
+		}
+	}
+	d.driven = append(d.driven, "notification/progress", "notification/log")
+	for _, u := range d.pair() {
+		d.control(u, build[u](d.marker(u)).named("%s calls %s", u, call), "")
+	}
+	// First with tokens of their own, which say whose progress it is; then with
+	// the same token, which a server that routes by token confuses.
+	for _, token := range []any{nil, d.ids.Add(1)} {
+		d.overlap(d.pair(), 0, func(u *user) request {
+			q := build[u](d.marker(u)).named("%s calls %s beside another user", u, call)
+			q.progress = token
+			return q.noted(traffic.NoteControl, "", "")
+		})
+	}
+	d.pause(d.Quiet / 2)
+}

@@ -1,0 +1,295 @@
+package probe
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// item is one record that a probe made.
+type item struct {
+	kind   *Record
+	owner  *user
+	marker string
+	id     any // a string or a json.Number; nil if the record has none
+	uri    string
+	gone   bool
+}
+
+func (it *item) idText() string {
+	if it.id == nil {
+		return ""
+	}
+	return fmt.Sprint(it.id)
+}
+
+// address fills the placeholders that lead to the item.
+func (d *driver) address(it *item, marker string) values {
+	v := d.values(it.owner, marker)
+	v["id"], v["uri"] = it.id, it.uri
+	return v
+}
+
+// stem is the start of a marker: enough to search by, and too little to echo it.
+func stem(marker string) string { return marker[:16] }
+
+// needsID reports whether anything refers to a record by its id.
+func (r *Record) needsID() bool {
+	return mentions(r.URI, "id") || slices.ContainsFunc([]*Call{r.Read, r.Update, r.Delete}, func(c *Call) bool { return c != nil && c.uses("id") })
+}
+
+// keyed reports whether the caller names the record.
+func (r *Record) keyed() bool {
+	return r.Create.uses("id") || r.Create.uses("uri") && mentions(r.URI, "id")
+}
+
+// create makes a record with a fresh marker, to be deleted when the script ends.
+func (d *driver) create(u *user, kind *Record) *item {
+	it := &item{kind: kind, owner: u, marker: d.marker(u)}
+	if kind.keyed() {
+		it.id = "k" + newMarker()[1:14]
+	}
+	it.uri = d.address(it, "").text(kind.URI)
+	q := d.request(kind.Create, d.address(it, it.marker)).named("%s creates %s", u, kind)
+	q.creates = true
+	r, ok := d.control(u, q, "")
+	if !ok {
+		return nil
+	}
+	if kind.Create.ID != "" || kind.Create.IDPattern != "" || !kind.keyed() {
+		it.id = findID(r, kind.Create)
+	}
+	if it.id == nil && kind.needsID() {
+		d.noID(q.step, "create", r)
+		return nil
+	}
+	it.uri = d.address(it, "").text(kind.URI)
+	d.record(d.caller(u), traffic.Note{Kind: traffic.NoteRecord, Step: q.step, Value: it.idText(), URI: it.uri})
+	d.later(func() {
+		if kind.Delete != nil && !it.gone {
+			d.do(u, d.deletion(it).named("%s cleans up %s", u, kind))
+		}
+	})
+	return it
+}
+
+func (d *driver) deletion(it *item) request {
+	return d.request(*it.kind.Delete, d.address(it, it.marker))
+}
+
+// change returns the request that puts a new marker into a record.
+func (d *driver) change(it *item, v values) request {
+	if it.kind.Update != nil {
+		return d.request(*it.kind.Update, v)
+	}
+	return d.request(it.kind.Create, v)
+}
+
+// findID takes the id from a result, by the call's path and pattern or, if it
+// has neither, from the usual places.
+func findID(r reply, call Call) any {
+	var found gjson.Result
+	switch {
+	case call.ID != "":
+		if found = lookup(r.result(), call.ID); !found.Exists() {
+			found = r.field(call.ID)
+		}
+	case call.IDPattern != "":
+		found = gjson.Result{Type: gjson.String, Str: r.text()}
+	default:
+		found = r.field("id")
+	}
+	if call.IDPattern != "" {
+		match := regexp.MustCompile(call.IDPattern).FindStringSubmatch(found.String())
+		if match == nil {
+			return nil
+		}
+		found = gjson.Result{Type: gjson.String, Str: match[min(1, len(match)-1)]}
+	}
+	if found.Type == gjson.JSON || found.String() == "" {
+		return nil
+	}
+	return scalar(found)
+}
+
+func (d *driver) noID(step, key string, r reply) {
+	cause := "the result holds no id where the config looks for it"
+	if fields := r.result().Get("structuredContent.@keys").Raw; fields != "" {
+		cause += "; structuredContent has the fields " + excerpt(fields)
+	} else if text := excerpt(r.text()); text != "" {
+		cause += "; its text is: " + text
+	}
+	d.stuck("", step, cause, "set id (a path such as structuredContent.id or content.0.text.id) or id_pattern in "+key)
+}
+
+// reading is one way to read a record.
+type reading struct {
+	request
+	// by names the way for a reader.
+	by string
+}
+
+// readings lists the ways to read a record that the values lead to.
+func (d *driver) readings(kind *Record, v values) []reading {
+	var ways []reading
+	if kind.Read != nil {
+		ways = append(ways, reading{d.request(*kind.Read, v), kind.Read.String()})
+	}
+	if kind.URI != "" {
+		ways = append(ways, reading{request{method: "resources/read", params: object{"uri": v["uri"]}}, "URI"})
+	}
+	return ways
+}
+
+func (d *driver) reads(it *item) []reading {
+	return d.readings(it.kind, d.address(it, stem(it.marker)))
+}
+
+// read is the main way to read an item.
+func (d *driver) read(it *item) request { return d.reads(it)[0].request }
+
+// disguised returns the address of an item with the owner's subject replaced by
+// another user's, for servers that check the one and then look up by id alone.
+// It is nil where that makes no difference, or leads to no item of the owner's.
+func (d *driver) disguised(it *item, as *user, marker string) values {
+	v := d.values(as, marker)
+	if v["id"] = it.id; it.id == nil {
+		return nil
+	}
+	v["uri"] = v.text(it.kind.URI)
+	return v
+}
+
+// shows waits until the owner's read holds the item's marker, since some servers
+// answer a write before they have done it. It returns the last reply.
+func (d *driver) shows(it *item, q request) (r reply) {
+	limit := 40 * d.Quiet
+	if d.unreadable[it.kind] {
+		limit = 2 * d.Quiet
+	}
+	if !d.poll(limit, func() bool {
+		r = d.do(it.owner, q)
+		return r.accepted() && r.holds(it.marker) || r.err != nil || r.turnedAway()
+	}) {
+		d.unreadable[it.kind] = true
+	}
+	return r
+}
+
+// readBack has the owner read her item, as a control.
+func (d *driver) readBack(it *item, way reading) bool {
+	q := way.named("%s reads back %s by %s", it.owner, it.kind, way.by)
+	r := d.shows(it, q)
+	if r.err != nil || r.unsent {
+		return d.failed(it.owner, q.step, r)
+	}
+	if r.indirect {
+		// The marker is not in the first reply, which is all that a note can point at.
+		r, ok := d.control(it.owner, q, "")
+		return ok && d.held(it.owner, q.step, r, it.marker)
+	}
+	_, ok := d.control(it.owner, q, it.marker)
+	return ok
+}
+
+// plant makes a record and reads it back. It returns nil if either fails.
+func (d *driver) plant(u *user, kind *Record) *item {
+	it := d.create(u, kind)
+	if it == nil || !d.readBack(it, d.reads(it)[0]) {
+		return nil
+	}
+	return it
+}
+
+// plantBoth plants a record as A and one as B.
+func (d *driver) plantBoth(kind *Record) (map[*user]*item, bool) {
+	items := map[*user]*item{}
+	for _, u := range d.pair() {
+		if items[u] = d.plant(u, kind); items[u] == nil {
+			return nil, false
+		}
+	}
+	return items, true
+}
+
+// eachRecord runs a script for every kind of record, each with a clean slate.
+func (d *driver) eachRecord(script func(*Record)) {
+	for i := range d.Records {
+		script(&d.Records[i])
+		d.tidy()
+	}
+}
+
+// prepare returns a maker of u's requests for a call that is not part of a
+// record. Each gets the marker given. A call that refers to a record gets one of
+// the first kind.
+func (d *driver) prepare(u *user, call Call) (func(marker string) request, bool) {
+	it := &item{owner: u}
+	if call.uses("id", "uri") && len(d.Records) > 0 {
+		if it = d.plant(u, &d.Records[0]); it == nil {
+			return nil, false
+		}
+	}
+	return func(marker string) request {
+		v := d.address(it, marker)
+		if it.id == nil {
+			v["id"] = "k" + newMarker()[1:14]
+		}
+		return d.request(call, v)
+	}, true
+}
+
+// errand is a call that a user can repeat at will, for the classes that need
+// some traffic of hers and do not mind which.
+type errand struct {
+	request
+	// marker is in the reply when she makes the call; empty if nothing of hers is.
+	marker string
+	// item is the record that the call reads, if it reads one.
+	item *item
+}
+
+func (o Options) errandCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
+
+func (o Options) hasErrand() bool { return len(o.Records)+len(o.errandCalls()) > 0 }
+
+// errand picks the best call that the config has, and shows that it works for u.
+func (d *driver) errand(u *user) *errand {
+	if len(d.Records) > 0 {
+		it := d.plant(u, &d.Records[0])
+		if it == nil {
+			return nil
+		}
+		return &errand{d.read(it), it.marker, it}
+	}
+	call, marker := d.errandCalls()[0], d.marker(u)
+	build, _ := d.prepare(u, call)
+	q := build(marker).named("%s calls %s", u, call)
+	if len(d.Delegation)+len(d.Slow) == 0 {
+		q = d.asTask(q)
+		q.raw = true
+	}
+	r, ok := d.control(u, q, "")
+	if !ok {
+		return nil
+	}
+	if !r.holds(marker) || r.indirect {
+		marker = ""
+	}
+	return &errand{request: q, marker: marker}
+}
+
+// errands gives A and B an errand each.
+func (d *driver) errands() (map[*user]*errand, bool) {
+	all := map[*user]*errand{}
+	for _, u := range d.pair() {
+		if all[u] = d.errand(u); all[u] == nil {
+			return nil, false
+		}
+	}
+	return all, true
+}
