@@ -66,7 +66,7 @@ func Start(options Options) (*Server, error) {
 			return nil, fmt.Errorf("forward of upstream %s: %w", s.name, err)
 		}
 	}
-	if s.http, err = serve.Listen(options.Listen, options.AllowRemote); err != nil {
+	if s.http, err = serve.Listen(options.Listen, options.AllowRemote, nil); err != nil {
 		return nil, fmt.Errorf("start upstream %s: %w", s.name, err)
 	}
 	s.http.Serve(http.HandlerFunc(s.handle), log)

@@ -5,6 +5,7 @@ package serve
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"log"
 	"net"
@@ -30,22 +31,29 @@ type Server struct {
 	closed bool
 }
 
-// Listen takes the address, by the rules of guard.Listen. Serve must follow.
-func Listen(addr string, allowRemote bool) (*Server, error) {
+// Listen takes the address, by the rules of guard.Listen. With secure set it
+// speaks TLS. Serve must follow.
+func Listen(addr string, allowRemote bool, secure *tls.Config) (*Server, error) {
 	listener, err := guard.Listen(addr, allowRemote)
 	if err != nil {
 		return nil, err
 	}
 	host, _, _ := net.SplitHostPort(addr) // "" has no host
 	_, port, _ := net.SplitHostPort(listener.Addr().String())
-	return &Server{listener: listener, url: URL(host, port), allowRemote: allowRemote, stopped: make(chan struct{})}, nil
+	if secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
+	return &Server{listener: listener, url: URL(host, port, secure != nil), allowRemote: allowRemote, stopped: make(chan struct{})}, nil
 }
 
 // URL returns the origin under which this machine dials a listener. It keeps the
 // host as the user wrote it, since an issuer's name is compared as text.
-func URL(host, port string) string {
+func URL(host, port string, secure bool) string {
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		host = "127.0.0.1"
+	}
+	if secure {
+		return "https://" + net.JoinHostPort(host, port)
 	}
 	return "http://" + net.JoinHostPort(host, port)
 }

@@ -11,6 +11,7 @@
 package login
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -36,6 +37,9 @@ type Options struct {
 	URL string
 	// AllowRemote lets Listen be an address other than loopback.
 	AllowRemote bool
+	// TLS makes the server speak HTTPS, as some gateways demand of an issuer.
+	// Offline looks only at whether it is nil.
+	TLS *tls.Config
 	// KeyDir is the folder for the signing keys; "" keeps them in memory.
 	KeyDir string
 	// Issuers lists the issuers' names. The first is the default, and lives at the
@@ -70,7 +74,7 @@ func Start(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	if s.http, err = serve.Listen(options.Listen, options.AllowRemote); err != nil {
+	if s.http, err = serve.Listen(options.Listen, options.AllowRemote, options.TLS); err != nil {
 		return nil, fmt.Errorf("start the test login server: %w", err)
 	}
 	s.locate(s.http.URL())
@@ -94,7 +98,7 @@ func Offline(options Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.locate(serve.URL(host, port))
+	s.locate(serve.URL(host, port, options.TLS != nil))
 	return s, nil
 }
 

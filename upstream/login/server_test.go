@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"strings"
@@ -170,6 +171,25 @@ func TestDiscoveryLeadsToKeysThatCheckOnlyThatIssuer(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestTLS(t *testing.T) {
+	certified := httptest.NewTLSServer(nil)
+	defer certified.Close()
+	b := start(t, login.Options{TLS: certified.TLS})
+	resp, err := certified.Client().Get(b.URL() + "/.well-known/openid-configuration")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	metadata, _ := io.ReadAll(resp.Body)
+	offline, err := login.Offline(login.Options{Listen: resp.Request.URL.Host, KeyDir: keyDir, TLS: certified.TLS})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if issuer := gjson.GetBytes(metadata, "issuer").Str; !strings.HasPrefix(issuer, "https://") || issuer != offline.Issuer("") {
+		t.Errorf("the issuer is %s, and offline %s", issuer, offline.Issuer(""))
 	}
 }
 
