@@ -59,7 +59,7 @@ func FuzzHAR(f *testing.F) {
 	for _, entries := range [][]obj{
 		{call("alice"), call("bob").at(5).set("response", obj{"status": 0})},
 		{listen("alice", "event: endpoint\ndata: /m?sessionId=1\n\nid: 1\ndata: {}\n\n"), call("alice").set("request.url", "http://127.0.0.1:8000/m?sessionId=1")},
-		{call("bob").set("response.content.mimeType", "text/event-stream").set("_eventSourceMessages", []obj{{"time": 1772366400.5, "eventId": "1", "data": "{}"}})},
+		{call("bob").set("response.content.mimeType", "text/event-stream").set("_resourceType", "eventsource").set("_eventSourceMessages", []obj{{"time": 1772366400.5, "eventId": "1", "data": "{}"}})},
 		{call("alice").set("response.headers", pairs("Content-Encoding", "br")).set("response.content", obj{"encoding": "base64", "text": "e30=", "_file": "a"})},
 	} {
 		f.Add(show(obj{"log": obj{"entries": entries}}))

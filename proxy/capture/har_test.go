@@ -145,7 +145,7 @@ func TestHARFromMitmproxyCountsConnectingOnce(t *testing.T) {
 }
 
 func TestHARStreamBodyHasNoOrder(t *testing.T) {
-	got := read(t, har(call("alice").at(100), listen("bob", ": hello\r\n\r\nid: 7\r\ndata: "+replyBody+"\r\n\r\ndata: [\ndata: 1]\n\n")))
+	got := read(t, har(call("alice").at(100), listen("bob", ": hello\r\n\r\nid: 7\r\ndata: "+replyBody+"\r\n\r\ndata: [\ndata: 1]\n")))
 	if want := "start request response request response message message close end"; got.kinds() != want {
 		t.Fatalf("got %s, want %s", got.kinds(), want)
 	}
@@ -157,7 +157,7 @@ func TestHARStreamBodyHasNoOrder(t *testing.T) {
 
 func TestHARStreamWithTimes(t *testing.T) {
 	at := func(ms float64) float64 { return float64(epoch.Unix()) + ms/1000 }
-	stream := listen("bob", "").set("time", 5).set("timings.receive", 0).set("_eventSourceMessages", []obj{
+	stream := listen("bob", "").set("time", 5).set("timings.receive", 0).set("_resourceType", "eventsource").set("_eventSourceMessages", []obj{
 		{"time": at(50), "eventName": "message", "eventId": "7", "data": replyBody},
 		{"time": at(2000), "eventName": "message", "eventId": "7", "data": replyBody},
 	})
@@ -167,6 +167,11 @@ func TestHARStreamWithTimes(t *testing.T) {
 	}
 	if got[3].Unordered || got[3].EventID != "7" || got[6].EventID != "" {
 		t.Errorf("got %s", show(got.of(traffic.KindMessage)))
+	}
+	for _, m := range read(t, har(stream.set("_resourceType", "fetch"))).of(traffic.KindMessage) {
+		if !m.Unordered {
+			t.Errorf("Chrome's time for an event read with fetch was believed: %s", show(m))
+		}
 	}
 }
 
@@ -208,8 +213,10 @@ func TestHARSaysWhatItLacks(t *testing.T) {
 		"open stream":           {har(call("alice"), listen("bob", "").at(20)), "start gap request response request response close end", []string{"stream", "--capture"}},
 		"stream left out":       {har(call("alice").set("request.url", "http://127.0.0.1:8000/messages?sessionId=7")), "start gap request response end", []string{"lacks the stream"}},
 		"subscribed, no stream": {har(call("alice").set("request.headers", pairs("Authorization", token("alice"), "Mcp-Session-Id", "7")).set("request.postData.text", `{"jsonrpc":"2.0","id":1,"method":"resources/subscribe"}`)), "start gap request response end", []string{"lacks the stream"}},
-		"stream cut":            {har(call("alice").set("response.content", obj{"mimeType": "text/event-stream", "text": "data: 1\n\ndata: {"})), "start gap request response message close end", []string{"cut short"}},
+		"stream cut":            {har(call("alice").set("response.content", obj{"mimeType": "text/event-stream", "text": "data: {}\n\ndata: {"})), "start gap request response message close end", []string{"cut short"}},
 		"side file, no path":    {har(call("alice").set("response.content", obj{"_file": "body.json"})), unanswered, []string{"side files"}},
+		"reply not JSON":        {har(call("alice").set("response.content.text", "<html>")), "start gap request response end", []string{"not JSON"}},
+		"event not JSON":        {har(listen("alice", "data: {\"id\":...\n\n").set("request.headers", pairs("Authorization", token("alice"), "Mcp-Session-Id", "7"))), "start gap request response message close end", []string{"not JSON"}},
 		"too deep":              {har(call("alice").set("response.content.text", strings.Repeat("[", 600)+strings.Repeat("]", 600))), "start gap request response end", []string{"deep"}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -226,9 +233,10 @@ func TestHARAnswersThatHaveNoBodyAreNoGap(t *testing.T) {
 		call("alice").set("response", obj{"status": 202, "content": obj{"size": 0}}),
 		call("alice").set("response", obj{"status": 401, "content": obj{"size": -1}}),
 		call("alice").set("response", obj{"status": 0, "_error": "net::ERR_CONNECTION_REFUSED"}),
+		listen("alice", "").set("response.content.size", len(": ok\n\n")),
 		call("").set("request.headers", nil), // among callers with credentials, one really had none
 	))
-	if len(got.of(traffic.KindGap)) > 0 || len(got.of(traffic.KindResponse)) != 3 || got.of(traffic.KindClose)[0].Cause != traffic.Unreachable {
+	if len(got.of(traffic.KindGap)) > 0 || len(got.of(traffic.KindResponse)) != 4 || got.of(traffic.KindClose)[0].Cause != traffic.Unreachable {
 		t.Errorf("got %s", show(got))
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/base64"
 	"errors"
-	"math"
 	"net/http"
 	"net/url"
 	"strings"
@@ -41,11 +40,6 @@ type part struct {
 	lost *traffic.Gap
 }
 
-type message struct {
-	sse.Event
-	time time.Time
-}
-
 func (e *entry) stream() bool { return sse.IsStream(e.response.header.Get("Content-Type")) }
 
 // entry returns nil for an entry that is not MCP.
@@ -74,7 +68,7 @@ func (l *harLoader) entry(raw gjson.Result) (*entry, error) {
 	e.refused = strings.Contains(failure, "CONNECTION_REFUSED") || strings.Contains(failure, "NAME_NOT_RESOLVED")
 	e.response = l.part(response, "content", e.status == http.StatusOK && e.method != http.MethodDelete)
 	if e.stream() {
-		e.setMessages(raw.Get("_eventSourceMessages").Array())
+		e.setMessages(raw)
 	}
 	return e, nil
 }
@@ -180,51 +174,6 @@ func headers(raw gjson.Result) http.Header {
 		h.Set("Cookie", strings.Join(cookies, "; "))
 	}
 	return h
-}
-
-// setMessages takes a stream's events from the browser's list, or else from its body.
-func (e *entry) setMessages(noted []gjson.Result) {
-	body := e.response.body
-	e.response.body = nil
-	var parser sse.Parser
-	parser.Feed(body, func(event sse.Event) {
-		event.Data = []byte(string(event.Data))
-		e.messages = append(e.messages, message{Event: event})
-	})
-	switch {
-	case len(noted) > 0 && len(noted) >= withData(e.messages):
-		e.messages, e.response.lost = notedMessages(noted), nil
-	case parser.Pending():
-		e.response.lost = cutBody
-	case e.response.lost == noBody:
-		e.response.lost = noStream
-	}
-}
-
-func withData(messages []message) (n int) {
-	for _, m := range messages {
-		if len(m.Data) > 0 || m.TooLarge {
-			n++
-		}
-	}
-	return n
-}
-
-func notedMessages(noted []gjson.Result) []message {
-	messages := make([]message, len(noted))
-	lastID := ""
-	for i, raw := range noted {
-		m := message{Event: sse.Event{Type: readString(raw.Get("eventName")), Data: []byte(readString(raw.Get("data")))}}
-		// A browser repeats the last id on the events that have none.
-		if id := readString(raw.Get("eventId")); id != lastID {
-			m.ID, lastID = id, id
-		}
-		if seconds := raw.Get("time").Float(); seconds > 1e9 && seconds < 1e10 {
-			m.time = time.UnixMicro(int64(math.Round(seconds * 1e6)))
-		}
-		messages[i] = m
-	}
-	return messages
 }
 
 // blanked recognises what sanitizers leave of a header value or a body.

@@ -46,6 +46,10 @@ var (
 		Cause: "has MCP messages that cannot be decoded",
 		Fix:   "export it with decoded bodies, or record with crosstalk proxy listen --capture instead",
 	}
+	notJSON = &traffic.Gap{
+		Cause: "has MCP messages that are not JSON",
+		Fix:   "check that the exporter neither shortens nor rewrites bodies, and that the server sends only JSON-RPC",
+	}
 	largeMessage = &traffic.Gap{
 		Cause: "has a message that is too large or too deeply nested",
 		Fix:   "test with smaller data; see docs/limits.md",

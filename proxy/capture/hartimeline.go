@@ -92,6 +92,10 @@ func (t *timeline) exchange(e *entry) []*event {
 	}
 	response := t.recorder.DescribeResponse(e.status, e.response.header, e.response.body)
 	if !e.stream() {
+		if e.status == http.StatusOK && e.method == http.MethodPost {
+			t.wantJSON(request)
+			t.wantJSON(response)
+		}
 		response.Time, response.Done = e.ended, true
 		return []*event{request, response}
 	}
@@ -131,7 +135,16 @@ func (t *timeline) message(e *entry, m message, opened time.Time) *event {
 		t.gap(largeMessage)
 		return nil
 	}
+	if m.Type == "" || m.Type == "message" {
+		t.wantJSON(ev)
+	}
 	return ev
+}
+
+func (t *timeline) wantJSON(e *event) {
+	if len(e.Body) > 0 && e.Body[0] != '{' && e.Body[0] != '[' {
+		t.gap(notJSON)
+	}
 }
 
 // events returns the whole recording.
