@@ -87,7 +87,7 @@ func command(t *testing.T, dir string, args ...string) *exec.Cmd {
 	t.Helper()
 	cmd := exec.Command(binary(t), args...)
 	cmd.Dir = dir
-	cmd.Env = append(os.Environ(), "HOME="+dir, "XDG_CONFIG_HOME="+dir, "XDG_STATE_HOME="+dir, "XDG_DATA_HOME="+dir, "NO_COLOR=1")
+	cmd.Env = append(os.Environ(), "CROSSTALK_HOME="+dir, "NO_COLOR=1")
 	return cmd
 }
 
