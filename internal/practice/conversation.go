@@ -44,9 +44,9 @@ func (v *service) summarize(ctx context.Context, req *mcp.CallToolRequest, in to
 				return to.NotifyProgress(ctx, progress)
 			})
 		}
-		line := &mcp.LoggingMessageParams{Level: "info", Logger: "summary", Data: doing}
+		line := &mcp.LoggingMessageParams{Level: "info", Logger: "summary", Data: doing} //nolint:staticcheck // logging is deprecated, but servers use it
 		v.publish(ctx, req, BroadcastLogs, "notifications/message", line, func(ctx context.Context, to *mcp.ServerSession) error {
-			return to.Log(ctx, line)
+			return to.Log(ctx, line) //nolint:staticcheck // logging is deprecated, but servers use it
 		})
 		if err := pause(ctx, summaryStep); err != nil {
 			return nil, nil, err

@@ -229,8 +229,8 @@ func overhearsSummary(method string) crossing {
 		fence := bob.watch()
 		meta := mcp.Meta{"progressToken": "p"}
 		if l.Era == Modern {
-			meta[mcp.MetaKeyLogLevel] = "info"
-		} else if err := alice.SetLoggingLevel(l.deadline(), &mcp.SetLoggingLevelParams{Level: "info"}); err != nil {
+			meta[mcp.MetaKeyLogLevel] = "info" //nolint:staticcheck // logging is deprecated, but servers use it
+		} else if err := alice.SetLoggingLevel(l.deadline(), &mcp.SetLoggingLevelParams{Level: "info"}); err != nil { //nolint:staticcheck // logging is deprecated, but servers use it
 			l.Fatal(err)
 		}
 		must(alice.CallTool(l.deadline(), &mcp.CallToolParams{Meta: meta, Name: "summarize_notes", Arguments: topicInput{secret}}))

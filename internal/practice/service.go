@@ -127,7 +127,7 @@ func (v *service) serverFor(c caller) *mcp.Server {
 }
 
 func (v *service) capabilities() *mcp.ServerCapabilities {
-	can := &mcp.ServerCapabilities{Logging: &mcp.LoggingCapabilities{}}
+	can := &mcp.ServerCapabilities{Logging: &mcp.LoggingCapabilities{}} //nolint:staticcheck // logging is deprecated, but servers use it
 	if v.Era == Modern {
 		can.Extensions = map[string]any{tasksExtension: map[string]any{}}
 	}
