@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -70,6 +71,36 @@ func (ca *CA) PEM() []byte {
 
 // CertFile returns the absolute path of a file that holds PEM.
 func (ca *CA) CertFile() string { return ca.certFile }
+
+// ServerTLS returns the TLS configuration of a server that has the given names
+// and IP addresses, with a fresh certificate that is good for a year.
+func (ca *CA) ServerTLS(hosts ...string) (*tls.Config, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{Organization: []string{"Crosstalk"}},
+		NotBefore:             time.Now().AddDate(0, 0, -1),
+		NotAfter:              time.Now().AddDate(1, 0, 0),
+		KeyUsage:              x509.KeyUsageDigitalSignature,
+		ExtKeyUsage:           []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+		SubjectKeyId:          []byte(rand.Text()[:20]),
+		BasicConstraintsValid: true,
+	}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else if host != "" {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	cert, err := x509.CreateCertificate(rand.Reader, template, ca.cert.Leaf, key.Public(), ca.cert.PrivateKey)
+	if err != nil {
+		return nil, fmt.Errorf("cannot make a certificate for %q: %w\nhint: give plain ASCII host names or IP addresses", hosts, err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{cert}, PrivateKey: key}}, MinVersion: tls.VersionTLS12}, nil
+}
 
 // createCA keeps key and certificate in one file, so that processes which start
 // together all end up with the same pair.
