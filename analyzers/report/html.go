@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"html/template"
 	"io"
+	"slices"
 	"strings"
 	"sync"
 
@@ -63,6 +64,26 @@ type card struct {
 	Open, Brief              bool
 	Diagram                  diagram
 	Claims                   []claim
+}
+
+// tally counts the findings of one rule. Standing is the gravest of theirs.
+type tally struct {
+	Rule     string
+	Standing analyzers.Verdict
+	Count    int
+}
+
+// Tallies returns a tally for each rule that has findings.
+func (p page) Tallies() []tally {
+	var tallies []tally
+	for _, c := range p.Cards {
+		i := slices.IndexFunc(tallies, func(t tally) bool { return t.Rule == c.Rule })
+		if i < 0 {
+			i, tallies = len(tallies), append(tallies, tally{Rule: c.Rule, Standing: c.Standing})
+		}
+		tallies[i].Count++
+	}
+	return tallies
 }
 
 // listed is the start of a list, and how much of it is left out.

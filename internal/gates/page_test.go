@@ -203,6 +203,9 @@ func TestPageWithHundredsOfFindings(t *testing.T) {
 	tab.want("document.documentElement.scrollWidth <= document.documentElement.clientWidth", "true")
 	tab.click(".matrix a[data-owner^=user03][data-recipient^=user21]")
 	tab.want(pageShown, "f-0023 f-0423")
+	tab.want("seen('#tallies button').map((b) => b.textContent)", "notification/resource 300,delegation/bleed 300")
+	tab.click("#tallies button:last-child")
+	tab.want("[seen('.finding').length, seen('.finding')[0].id]", "300,f-0001")
 }
 
 func TestPageLiveKeepsTheReadersPlace(t *testing.T) {

@@ -103,9 +103,14 @@
 
   document.addEventListener("click", (event) => {
     const cell = event.target.closest(".matrix a");
+    const tally = event.target.closest("#tallies button");
     if (cell) {
       event.preventDefault();
       showPair(cell);
+    } else if (tally) {
+      pair = null;
+      byId("search").value = tally.dataset.rule;
+      filter();
     } else if (event.target.id === "theme") switchTheme();
     else if (event.target.id === "fold") foldAll();
     else if (event.target.id === "reset") {
