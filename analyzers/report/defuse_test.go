@@ -29,7 +29,7 @@ var hostile = []string{
 	"::add-mask::a", "a ##[error]b ##vso[task.complete]c",
 }
 
-// poisoned is the sample with a payload put before every string that is free text.
+// poisoned is the sample with a payload put around every string that is free text.
 func poisoned(t testing.TB, payload string) *analyzers.Result {
 	enumerated := map[string]bool{"": true, "leak": true, "ok": true, "inconclusive": true, "unexercised": true,
 		"caller": true, "server": true, "upstream": true, "applied": true, "expired": true, "unused": true}
@@ -37,7 +37,7 @@ func poisoned(t testing.TB, payload string) *analyzers.Result {
 		if enumerated[s] {
 			return s
 		}
-		return payload + s
+		return payload + s + payload
 	})
 }
 
@@ -46,18 +46,25 @@ func FuzzTrafficStaysText(f *testing.F) {
 		f.Add(payload)
 	}
 	shapes := map[string]func(*testing.T, string) map[string]int{"text": textShape, "html": htmlShape, "junit": xmlShape, "markdown": markdownShape}
+	harmless := map[string]map[string]int{}
 	f.Fuzz(func(t *testing.T, payload string) {
-		payload = clip(payload, 100) // a cut could make two names one
+		if payload == "" {
+			t.Skip("unchanged rule ids bring in the catalogue's text, and so another structure")
+		}
+		r := poisoned(t, clip(payload, 100)) // cut in the report, two names could become one
 		for name, write := range forms {
-			doc := render(t, write, poisoned(t, payload), Options{})
+			doc := render(t, write, r, Options{})
 			wantVisible(t, name, doc)
 			shape, ok := shapes[name]
 			if !ok {
 				decode[map[string]any](t, doc)
 				continue
 			}
+			if harmless[name] == nil {
+				harmless[name] = shape(t, render(t, write, poisoned(t, "x"), Options{}))
+			}
 			// Whatever the text, the document's structure is that of harmless text.
-			if got, want := shape(t, doc), shape(t, render(t, write, poisoned(t, "x"), Options{})); !maps.Equal(got, want) {
+			if got, want := shape(t, doc), harmless[name]; !maps.Equal(got, want) {
 				t.Errorf("%s: structure is\n%v, want\n%v", name, got, want)
 			}
 		}
