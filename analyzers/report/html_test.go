@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/crosstalk/crosstalk/analyzers"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
 )
 
 func parseHTML(t *testing.T, doc string) *html.Node {
@@ -114,5 +116,16 @@ func TestAPageWithoutFindingsIsNotClearedByThat(t *testing.T) {
 	wantAll(t, doc, "<h1>INCONCLUSIVE</h1>", "has not seen enough")
 	if at := strings.Index(doc, "a torn capture"); at < 0 || at > strings.Index(doc, "Who reached whom") {
 		t.Error("the cause does not follow the verdict")
+	}
+}
+
+func TestEveryDelegationRuleMarksAClaim(t *testing.T) {
+	delegation, _ := rules.FindClass("delegation")
+	for _, rule := range delegation.Rules {
+		f := sample(t).Findings[1]
+		f.Rule, f.Outbound = rule.ID, nil
+		if !slices.ContainsFunc(compareClaims(f), func(c claim) bool { return c.AtFault }) {
+			t.Errorf("%s marks none", rule.ID)
+		}
 	}
 }
