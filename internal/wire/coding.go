@@ -10,6 +10,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
@@ -31,6 +32,10 @@ var (
 	ErrCorrupt  = errors.New("a message is not in the content coding that it names")
 )
 
+// inflating lets one large body be decoded at a time. A few kilobytes can swell
+// to the limit, and many at once would exhaust memory. Its holder waits on no peer.
+var inflating sync.Mutex
+
 // IsCoded reports whether a Content-Encoding names any coding.
 func IsCoded(encoding string) bool {
 	return encoding != "" && !strings.EqualFold(encoding, "identity")
@@ -50,7 +55,13 @@ func Decode(encoding string, body []byte) ([]byte, error) {
 		return nil, err
 	}
 	defer r.Close()
-	decoded, err := io.ReadAll(io.LimitReader(r, MaxMessage+1))
+	const small = 1 << 20
+	decoded, err := io.ReadAll(io.LimitReader(r, small))
+	if err == nil && len(decoded) == small {
+		inflating.Lock()
+		defer inflating.Unlock()
+		decoded, err = io.ReadAll(io.LimitReader(io.MultiReader(bytes.NewReader(decoded), r), MaxMessage+1))
+	}
 	switch {
 	case len(decoded) > MaxMessage, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return nil, ErrTooLarge

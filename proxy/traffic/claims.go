@@ -92,7 +92,7 @@ type claims map[string]any
 
 func decodeClaims(segment string) claims {
 	raw, err := jwt.NewParser(jwt.WithPaddingAllowed()).DecodeSegment(segment)
-	if err != nil {
+	if err != nil || !json.Valid(raw) {
 		return nil
 	}
 	d := json.NewDecoder(bytes.NewReader(raw))

@@ -21,7 +21,7 @@ var errHeadersTooLarge = fmt.Errorf("a message's headers or URL are larger than 
 // past a limit is left out, and recorded as a gap at once.
 func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header, decodedBody []byte) *Event {
 	e := &Event{Kind: kind, Method: method}
-	d := redaction{Recorder: r}
+	d := redaction{Recorder: r, kind: kind}
 	var presented []*Credential
 	if kind == KindUpstream {
 		e.Caller = r.upstreamCaller(h)
@@ -40,7 +40,7 @@ func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header,
 			}
 			presented = append(presented, e.Caller)
 		}
-		if e.Session == "" && method == http.MethodPost && slices.ContainsFunc(slices.Collect(maps.Keys(query)), isSessionParameter) {
+		if kind == KindRequest && e.Session == "" && method == http.MethodPost && slices.ContainsFunc(slices.Collect(maps.Keys(query)), isSessionParameter) {
 			e.Session, e.Transport = r.Endpoint(u), SSE
 		}
 	}
@@ -62,7 +62,6 @@ func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header,
 	case kind == KindOther:
 		return &Event{Kind: kind, Method: method, Path: e.Path}
 	case kind != KindRequest:
-		e.Transport = ""
 	case method == http.MethodGet && e.Session == "" && e.EventID == "" && first(h, "Mcp-Protocol-Version") == "":
 		e.Transport = SSE
 	case e.Transport == "":
@@ -103,21 +102,21 @@ func (r *Recorder) Endpoint(u *url.URL) string {
 }
 
 func (d *redaction) finish(e *Event, h http.Header, body []byte) {
-	d.gap(e.Kind)
+	d.gap()
 	if len(body) > 0 {
 		if strings.HasPrefix(first(h, "Content-Type"), "application/x-www-form-urlencoded") && len(body) <= maxHeaders && body[0] != '{' && body[0] != '[' {
 			body = []byte(d.query(string(body)))
 		}
 		if e.Body, d.err = d.body(body); d.err != nil {
 			e.Body = nil
-			d.gap(e.Kind)
+			d.gap()
 		}
 	}
 	e.Found = d.found
 }
 
-func (d *redaction) gap(kind Kind) {
-	if d.err != nil && kind != KindOther {
+func (d *redaction) gap() {
+	if d.err != nil && d.kind != KindOther {
 		d.Record(&Event{Kind: KindGap, Gap: &Gap{Cause: d.err.Error(), Fix: "test with smaller data; see docs/limits.md"}})
 	}
 	d.err = nil

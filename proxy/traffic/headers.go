@@ -27,7 +27,9 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		for _, value := range values {
 			size += len(name) + len(value)
 		}
-		if !isRoutine(name) {
+		// A credential that is passed on in a routine header is passed on all the
+		// same. Short values are spared the search, except on the way upstream.
+		if !isRoutine(name) || name != "Mcp-Session-Id" && (d.kind == KindUpstream || len(first(h, name)) > 36) {
 			names = append(names, name)
 		}
 	}
@@ -46,11 +48,13 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		var kept []string
 		for _, value := range h[name] {
 			switch {
+			case isRoutine(name):
+				d.string(value)
 			case name == "Cookie" || name == "Set-Cookie":
 				kept = append(kept, d.cookies(value, name == "Set-Cookie"))
 			case name != authorization && !isSecretHeader(name) && (statesUser(name) || !slices.Contains(d.Recorder.headers, name)):
 				kept = append(kept, d.string(value))
-			case caller != nil && (name == authorization && len(names) == 1 && len(h[name]) == 1 || d.presented(value) == caller):
+			case caller != nil && isSame(d.presented(value), caller):
 				d.insideCaller(value, caller)
 				caller = nil
 			default:
@@ -64,14 +68,10 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 			out[strings.ToLower(d.string(name))] = strings.Join(kept, ", ")
 		}
 	}
-	// A credential that is passed on in a routine header is passed on all the same.
-	for _, name := range []string{"User-Agent", "Mcp-Name", "Origin"} {
-		if value := first(h, name); len(value) > 32 {
-			d.string(value)
-		}
-	}
 	return out
 }
+
+func isSame(a, b *Credential) bool { return a != nil && b != nil && a.Fingerprint == b.Fingerprint }
 
 // insideCaller lists the credentials that are wrapped up in the caller's own, as
 // a token is when it serves as the password of Basic.
@@ -81,7 +81,7 @@ func (d *redaction) insideCaller(value string, caller *Credential) {
 	}
 	before := len(d.found)
 	d.string(value)
-	d.found = append(d.found[:before], slices.DeleteFunc(d.found[before:], func(c *Credential) bool { return c.Fingerprint == caller.Fingerprint })...)
+	d.found = append(d.found[:before], slices.DeleteFunc(d.found[before:], func(c *Credential) bool { return isSame(c, caller) })...)
 }
 
 // cookies keeps the names of cookies and hides every value.

@@ -104,7 +104,7 @@ func (r *Recorder) identify(h http.Header) (caller *Credential, all []*Credentia
 
 func appendNew(list []*Credential, more ...*Credential) []*Credential {
 	for _, c := range more {
-		if c != nil && !slices.ContainsFunc(list, func(o *Credential) bool { return o.Fingerprint == c.Fingerprint }) {
+		if c != nil && !slices.ContainsFunc(list, func(o *Credential) bool { return isSame(o, c) }) {
 			list = append(list, c)
 		}
 	}

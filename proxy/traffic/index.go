@@ -26,8 +26,10 @@ progressToken requestState structuredContent arguments contents resultType input
 cacheScope nextCursor protocolVersion capabilities resourceSubscriptions io.modelcontextprotocol/subscriptionId`
 
 // index finds known secrets in text, in a time that does not depend on how many
-// there are. Every position is tested against a Bloom filter of the secrets' last
-// eight bytes; a hit gives the lengths to try, and a hash of that stretch decides.
+// there are. A secret is filed under its tail, its last eight bytes. Wherever a
+// tail lies, one of its four runs of five bytes starts at a multiple of four, so
+// only those positions are tested, against a Bloom filter of the runs. A tail then
+// gives the lengths to try, and a hash of that stretch decides.
 type index struct {
 	mu      sync.RWMutex
 	filter  []uint64
@@ -79,7 +81,7 @@ func (x *index) add(e *entry) {
 		x.addForm(base64.RawStdEncoding.EncodeToString(shifted)[from:to], m)
 		x.addForm(base64.RawURLEncoding.EncodeToString(shifted)[from:to], m)
 	}
-	if len(x.lengths)+x.stale > 2*len(x.filter) {
+	if len(x.lengths)+x.stale > len(x.filter) {
 		x.rebuild()
 	}
 }
@@ -101,15 +103,14 @@ func (x *index) addForm(text string, m match) {
 		return
 	}
 	x.lengths[f.tail] = append(counts, lengthCount{f.length, 1})
-	word, bits := filterBits(f.tail, len(x.filter))
-	x.filter[word] |= bits
+	x.mark(f.tail)
 }
 
 func (x *index) remove(e *entry) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.removeLocked(e)
-	if len(x.lengths)+x.stale > 2*len(x.filter) {
+	if len(x.lengths)+x.stale > len(x.filter) {
 		x.rebuild()
 	}
 }
@@ -132,18 +133,25 @@ func (x *index) removeLocked(e *entry) {
 
 func (x *index) rebuild() {
 	size := 512
-	for size < len(x.lengths) {
+	for 2*size < 3*len(x.lengths) {
 		size *= 2
 	}
 	x.filter, x.stale = make([]uint64, size), 0
 	for tail := range x.lengths {
-		word, bits := filterBits(tail, size)
+		x.mark(tail)
+	}
+}
+
+func (x *index) mark(tail uint64) {
+	for offset := range 4 {
+		word, bits := filterBits(tail>>(8*offset), len(x.filter))
 		x.filter[word] |= bits
 	}
 }
 
-func filterBits(tail uint64, size int) (word int, bits uint64) {
-	h := (tail ^ tail>>29) * 0x9e3779b97f4a7c15
+// filterBits places the five low bytes of run in a filter of size words.
+func filterBits(run uint64, size int) (word int, bits uint64) {
+	h := run << 24 >> 24 * 0x9e3779b97f4a7c15
 	return int(h>>26) & (size - 1), 1<<(h>>58) | 1<<(h>>52&63) | 1<<(h>>46&63)
 }
 
@@ -153,21 +161,12 @@ func (x *index) scan(text []byte, found func(start, end int, e *entry)) bool {
 	// The lock is taken by the window, so that a huge message holds up no one.
 	const window = 64 << 10
 	budget := 1<<20 + 64*len(text)
-	for from := 0; from+8 <= len(text) && budget >= 0; from += window {
+	for from := 0; from < len(text) && budget >= 0; from += window {
 		x.mu.RLock()
-		part := text[:min(from+window+7, len(text))]
-		for at := nextHit(x.filter, part, from); at >= 0 && budget >= 0; at = nextHit(x.filter, part, at+1) {
-			end := at + 8
-			for _, c := range x.lengths[binary.LittleEndian.Uint64(text[at:])] {
-				start := end - int(c.length)
-				if start < 0 {
-					continue
-				}
-				budget -= int(c.length)
-				if m, ok := x.matches[maphash.Bytes(x.seed, text[start:end])]; ok {
-					start, end := m.widen(text, start, end)
-					found(start, end, m.entry)
-				}
+		part := text[:min(from+window+4, len(text))]
+		for at := nextHit(x.filter, part, from); at >= 0 && budget >= 0; at = nextHit(x.filter, part, at+4) {
+			for end := max(at+5, 8); end <= min(at+8, len(text)); end++ {
+				budget -= x.endingAt(text, end, found)
 			}
 		}
 		x.mu.RUnlock()
@@ -180,13 +179,30 @@ func nextHit(filter []uint64, text []byte, from int) int {
 	if len(filter) == 0 {
 		return -1
 	}
-	for at := from; at+8 <= len(text); at++ {
-		word, bits := filterBits(binary.LittleEndian.Uint64(text[at:at+8:at+8]), len(filter))
+	for at := from; at+5 <= len(text); at += 4 {
+		run := text[at : at+5 : at+5]
+		word, bits := filterBits(uint64(binary.LittleEndian.Uint32(run))|uint64(run[4])<<32, len(filter))
 		if filter[word]&bits == bits {
 			return at
 		}
 	}
 	return -1
+}
+
+// endingAt reports the secrets that end at a position, and returns how many bytes it hashed.
+func (x *index) endingAt(text []byte, end int, found func(start, end int, e *entry)) (cost int) {
+	for _, c := range x.lengths[binary.LittleEndian.Uint64(text[end-8:])] {
+		start := end - int(c.length)
+		if start < 0 {
+			continue
+		}
+		cost += int(c.length)
+		if m, ok := x.matches[maphash.Bytes(x.seed, text[start:end])]; ok {
+			start, end := m.widen(text, start, end)
+			found(start, end, m.entry)
+		}
+	}
+	return cost
 }
 
 func (m match) widen(text []byte, start, end int) (int, int) {

@@ -83,6 +83,11 @@ func (r *Recorder) Record(e *Event) {
 	if e.Gap != nil {
 		e.Gap = &Gap{Cause: r.Redact(e.Gap.Cause), Fix: r.Redact(e.Gap.Fix), Classes: e.Gap.Classes}
 	}
+	r.reportForgotten()
+	r.queue.add(e, false)
+}
+
+func (r *Recorder) reportForgotten() {
 	if r.known.forgot.Load() && r.known.forgot.Swap(false) {
 		r.queue.add(&Event{Kind: KindGap, Gap: &Gap{
 			Cause:   "more credentials were seen than can be remembered, so the oldest are no longer recognised",
@@ -90,7 +95,6 @@ func (r *Recorder) Record(e *Event) {
 			Classes: []string{"credential", "delegation"},
 		}}, false)
 	}
-	r.queue.add(e, false)
 }
 
 // Flush returns once the observers have seen everything recorded before it.
@@ -99,6 +103,8 @@ func (r *Recorder) Flush() { r.queue.flush() }
 // Close records KindEnd and waits for the observers to see it. It does not close
 // them. Calling it again does no harm.
 func (r *Recorder) Close() error {
+	r.reportForgotten()
+	r.queue.flush() // so that the gap for a panicking observer comes before the end
 	r.queue.add(&Event{Kind: KindEnd}, true)
 	<-r.queue.stopped
 	r.issuers.close()

@@ -24,6 +24,7 @@ const blank = "[redacted]"
 // redaction is the work on one message.
 type redaction struct {
 	*Recorder
+	kind  Kind
 	found []*Credential
 	err   error
 }
@@ -166,7 +167,7 @@ func (d *redaction) query(raw string) string {
 		}
 		switch lower := strings.ToLower(name); {
 		case value == "":
-		case isSessionParameter(name):
+		case d.kind != KindUpstream && isSessionParameter(name): // to an API, it is an argument like any other
 			pairs[i] = name + "=[session:" + d.known.session(value) + "]"
 		case isSecretField([]byte(name)), lower == "code" && isOAuth,
 			slices.Contains([]string{"token", "password", "secret", "assertion", "auth", "authorization"}, lower):

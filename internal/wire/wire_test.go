@@ -1,0 +1,92 @@
+package wire
+
+import (
+	"bytes"
+	"compress/flate"
+	"compress/gzip"
+	"compress/zlib"
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+)
+
+func pack(w func(io.Writer) io.WriteCloser, plain []byte) []byte {
+	var buf bytes.Buffer
+	z := w(&buf)
+	_, _ = z.Write(plain)
+	z.Close()
+	return buf.Bytes()
+}
+
+func gz(w io.Writer) io.WriteCloser { z, _ := gzip.NewWriterLevel(w, gzip.BestSpeed); return z }
+
+func TestDecode(t *testing.T) {
+	plain := []byte(`{"jsonrpc":"2.0"}`)
+	zl := func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }
+	bare := func(w io.Writer) io.WriteCloser { z, _ := flate.NewWriter(w, 1); return z }
+	for _, c := range []struct {
+		coding string
+		body   []byte
+		err    error
+	}{
+		{"Identity", plain, nil},
+		{"deflate", pack(bare, plain), nil},
+		{"deflate, GZIP", pack(gz, pack(zl, plain)), nil},
+		{"gzip", plain, ErrCorrupt},
+		{"gzip", pack(gz, plain)[:20], ErrCorrupt},
+		{"zstd", plain, ErrCorrupt},
+		{"compress", plain, ErrCoding},
+		{"gzip,gzip,gzip,gzip,gzip", plain, ErrCoding},
+		{"gzip", bytes.Repeat(pack(gz, make([]byte, 1<<20)), 4096), ErrTooLarge},
+	} {
+		if got, err := Decode(c.coding, c.body); !errors.Is(err, c.err) || err == nil && !bytes.Equal(got, plain) {
+			t.Errorf("%s: got %.40q, %v; want error %v", c.coding, got, err, c.err)
+		}
+	}
+}
+
+func TestIsMCP(t *testing.T) {
+	const stream = "Accept=application/json,text/event-stream"
+	for _, c := range []struct {
+		method, path, headers, body string
+		want                        bool
+	}{
+		{"POST", "/", "", ` [ {"id":1,"JSONRPC":"2.0"}]`, true},
+		{"POST", "/", "", `{"id":1,"method":"ping"}`, true},
+		{"POST", "/", stream, `{"broken`, true},
+		{"POST", "/", "Mcp-Session-Id=1", `{}`, true},
+		{"GET", "/sse", stream, "", true},
+		{"DELETE", "/", "Mcp-Session-Id=1", "", true},
+		{"POST", "/v1/chat", stream, `{"model":"m","stream":true}`, false},
+		{"POST", "/token", "Mcp-Protocol-Version=1 Content-Type=application/x-www-form-urlencoded", "grant_type=x", false},
+		{"POST", "/register", "", `{"client_name":"jsonrpc"}`, false},
+		{"GET", "/.well-known/oauth-protected-resource", "Mcp-Protocol-Version=1 " + stream, "", false},
+		{"GET", "/authorize", "Accept=text/html", "", false},
+		{"OPTIONS", "/", stream, "", false},
+	} {
+		h := http.Header{}
+		for header := range strings.FieldsSeq(c.headers) {
+			name, value, _ := strings.Cut(header, "=")
+			h.Set(name, value)
+		}
+		if IsMCP(c.method, c.path, h, []byte(c.body)) != c.want {
+			t.Errorf("%+v: got the opposite", c)
+		}
+	}
+}
+
+func FuzzDecodeAndRecognise(f *testing.F) {
+	f.Add(uint8(0), pack(gz, []byte(`{"id":1,"result":[{}]}`)))
+	f.Add(uint8(4), []byte(`[{"a":{"b":"\"}"},"jsonrpc":`))
+	f.Fuzz(func(t *testing.T, coding uint8, body []byte) {
+		decoded, err := Decode([]string{"gzip", "deflate", "br", "zstd", ""}[coding%5], body)
+		if len(decoded) > MaxMessage || err != nil && !errors.Is(err, ErrCorrupt) && !errors.Is(err, ErrTooLarge) {
+			t.Fatalf("got %d bytes, %v", len(decoded), err)
+		}
+		if IsJSONRPC(decoded) && !bytes.Contains(decoded, []byte("{")) {
+			t.Fatalf("%q is no object", decoded)
+		}
+	})
+}

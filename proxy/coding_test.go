@@ -1,0 +1,167 @@
+package proxy
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/crosstalk/crosstalk/internal/wire"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+type packer interface {
+	io.WriteCloser
+	Flush() error
+}
+
+var packers = map[string]func(io.Writer) packer{
+	"gzip":    func(w io.Writer) packer { return gzip.NewWriter(w) },
+	"deflate": func(w io.Writer) packer { return zlib.NewWriter(w) },
+	"br":      func(w io.Writer) packer { return brotli.NewWriter(w) },
+	"zstd":    func(w io.Writer) packer { z, _ := zstd.NewWriter(w, zstd.WithEncoderConcurrency(1)); return z },
+}
+
+func pack(coding, text string) string {
+	var buf bytes.Buffer
+	z := packers[coding](&buf)
+	fmt.Fprint(z, text)
+	z.Close()
+	return buf.String()
+}
+
+// mirror answers with the request's own body and coding.
+func mirror(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	w.Header()["Content-Encoding"], w.Header()["X-Accepted"] = r.Header["Content-Encoding"], r.Header["Accept-Encoding"]
+	w.Header().Set("Content-Type", r.Header.Get("X-Answer-As"))
+	_, _ = w.Write(body)
+}
+
+func TestCodedMessagePassesAsItCameAndIsReadDecoded(t *testing.T) {
+	for coding := range packers {
+		t.Run(coding, func(t *testing.T) {
+			r, packed := newRig(t, "reverse", mirror), pack(coding, ping)
+			resp := r.post(packed, "Content-Encoding", coding, "Accept-Encoding", coding+";q=0.9")
+			equal(t, resp.text(t), packed)
+			equal(t, resp.Header.Get("X-Accepted"), coding+";q=0.9")
+			r.want("request response")
+			equal(t, string(r.next(traffic.KindRequest).Body)+string(r.next(traffic.KindResponse).Body), ping+ping)
+			equal(t, r.post(ping).Header.Get("X-Accepted"), "")
+		})
+	}
+}
+
+func TestCodedStreamPassesEventByEvent(t *testing.T) {
+	for coding, newPacker := range packers {
+		t.Run(coding, func(t *testing.T) {
+			say := make(chan string)
+			r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", coding)
+				flush(w, "")
+				for text := range say {
+					flush(w, text)
+				}
+			})
+			resp := r.listen()
+			var buf bytes.Buffer
+			z := newPacker(&buf)
+			for i, size := range []int{1, 100 << 10, 1} {
+				fmt.Fprintf(z, "data: [%q]\n\n", strings.Repeat("x", size))
+				must(t, z.Flush())
+				say <- buf.String()
+				expect(t, resp.Body, buf.String())
+				equal(t, len(r.all(traffic.KindMessage)), i+1)
+				buf.Reset()
+			}
+			z.Close()
+			say <- buf.String()
+			close(say)
+			equal(t, resp.text(t), buf.String())
+			r.want("request response message message message close:server")
+		})
+	}
+}
+
+func TestWhatCannotBeReadPassesAsAGap(t *testing.T) {
+	deep := `{"jsonrpc":"2.0","a":` + strings.Repeat("[", 600) + strings.Repeat("]", 600) + "}"
+	huge := `{"jsonrpc":"2.0","a":"` + strings.Repeat("x", wire.MaxMessage) + `"}`
+	const message, stream = "application/json", "text/event-stream"
+	for name, c := range map[string]struct{ body, coding, as, shape string }{
+		"broken JSON":      {`{"jsonrpc":`, "", message, "request gap response"},
+		"broken event":     {"data: {\n\n", "", stream, "request gap response gap message close:server"},
+		"unknown coding":   {ping, "lzma", message, "request gap gap response"},
+		"so on a stream":   {ping, "lzma", stream, "request gap response gap close:server"},
+		"wrong coding":     {ping, "gzip", message, "request gap gap response"},
+		"also on a stream": {strings.Repeat(ping, 999), "gzip", stream, "request gap response gap close:server"},
+		"too deep":         {deep, "", message, "gap request gap response"},
+		"too large":        {huge, "", message, "request gap gap response close:server"},
+		"too large event":  {"data: " + huge + "\n\ndata: {}\n\n", "", stream, "request gap response gap message close:server"},
+		"swells too much":  {strings.Repeat(pack("gzip", huge[:1<<20]), 1024), "gzip", message, "request gap gap response"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "reverse", mirror)
+			equal(t, r.post(c.body, "Content-Encoding", c.coding, "X-Answer-As", c.as).text(t), c.body)
+			r.want(c.shape)
+		})
+	}
+}
+
+func TestMessageOf32MiBIsRead(t *testing.T) {
+	r, body := newRig(t, "reverse", mirror), `{"jsonrpc":"2.0","a":"`+strings.Repeat("x", 32<<20)+`"}`
+	equal(t, r.post(body).text(t), body)
+	r.want("request response")
+	equal(t, len(r.next(traffic.KindResponse).Body), len(body))
+}
+
+func TestOnlyAnAnswerHasToBeJSONRPC(t *testing.T) {
+	const notice = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
+	for _, c := range []struct {
+		request, reply string
+		status         int
+		shape          string
+	}{
+		{ping, "<html>", 200, "request gap response"},
+		{ping, `{"hello":1}`, 200, "request gap response"},
+		{ping, "forbidden", 403, "request response"},
+		{notice, "Accepted", 202, "request response"},
+		{notice, "ok", 200, "request response"},
+	} {
+		r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+			w.WriteHeader(c.status)
+			fmt.Fprint(w, c.reply)
+		})
+		equal(t, r.post(c.request).text(t), c.reply)
+		r.want(c.shape)
+	}
+}
+
+func TestLastEventWithoutItsBlankLineIsRead(t *testing.T) {
+	r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) { flush(w, "data: "+pong) })
+	equal(t, r.post(ping).text(t), "data: "+pong)
+	r.want("request response message close:server")
+}
+
+func TestSlowMessageIsRecordedBeforeTheClientCanReadIt(t *testing.T) {
+	finish := make(chan struct{})
+	r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		flush(w, "  "+pong)
+		<-finish
+	})
+	resp := r.post(ping)
+	early := make([]byte, 100)
+	n, err := io.ReadAtLeast(resp.Body, early, len(pong)+1)
+	must(t, err)
+	equal(t, string(early[:n]), "  "+pong[:len(pong)-1])
+	close(finish)
+	expect(t, resp.Body, "}")
+	r.want("request response")
+}
