@@ -1,0 +1,219 @@
+// Package config reads crosstalk.yaml. A Config that it returns has passed
+// every check that needs no network and no other file. Every error gives the
+// line, the key and the way out, and none quotes a value that could be a secret.
+package config
+
+import (
+	"fmt"
+	"path/filepath"
+	"reflect"
+
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
+	"github.com/crosstalk/crosstalk/proxy/probe"
+)
+
+// The defaults that a user's other programs are set up against.
+const (
+	DefaultFile           = "crosstalk.yaml"
+	DefaultListen         = "127.0.0.1:8642"
+	DefaultUpstreamListen = "127.0.0.1:8643"
+	DefaultLoginListen    = "127.0.0.1:8644"
+)
+
+// Config is the content of crosstalk.yaml; docs/config.md describes each key.
+// The zero value is that of an empty file.
+type Config struct {
+	Version         int        `yaml:"version"`
+	Target          string     `yaml:"target"`
+	Command         []string   `yaml:"command"`
+	Listen          string     `yaml:"listen"`
+	Audience        string     `yaml:"audience"`
+	Authorized      Authorized `yaml:"authorized"`
+	TargetCA        string     `yaml:"target_ca"`
+	Pass            []string   `yaml:"pass"`
+	Identities      []Identity `yaml:"identities"`
+	IdentityHeaders []string   `yaml:"identity_headers"`
+	Issuers         []Issuer   `yaml:"issuers"`
+	Login           *Login     `yaml:"login"`
+	Upstreams       []Upstream `yaml:"upstreams"`
+	Sharing         Sharing    `yaml:"sharing"`
+	Probes          Probes     `yaml:"probes"`
+	Require         []string   `yaml:"require"`
+	Waivers         []Waiver   `yaml:"waivers"`
+
+	// Path is the file that was read; empty if there was none.
+	Path  string
+	lines map[string]int
+}
+
+// Authorized says on whose word a target that is not local is tested.
+type Authorized struct {
+	By string `yaml:"by"`
+}
+
+// Identity is a test user.
+type Identity struct {
+	Name string `yaml:",key"`
+	Source
+	Issuer  string            `yaml:"issuer"`
+	Subject string            `yaml:"subject"`
+	Scope   []string          `yaml:"scope"`
+	Claims  map[string]any    `yaml:"claims"`
+	Header  string            `yaml:"header"`
+	Headers []Header          `yaml:"headers"`
+	Env     map[string]string `yaml:"env"`
+}
+
+// Header is a further header that goes with each of an identity's requests.
+type Header struct {
+	Name string `yaml:",key"`
+	Source
+}
+
+// Source says where a token comes from. At most one field is set.
+type Source struct {
+	TokenEnv     string  `yaml:"token_env"`
+	TokenFile    string  `yaml:"token_file"`
+	TokenCommand Program `yaml:"token_command"`
+}
+
+// Given reports whether the source names a place at all.
+func (s Source) Given() bool { return s.count() > 0 }
+
+func (s Source) count() (n int) {
+	for _, set := range []bool{s.TokenEnv != "", s.TokenFile != "", s.TokenCommand.Line != "" || len(s.TokenCommand.Args) > 0} {
+		if set {
+			n++
+		}
+	}
+	return n
+}
+
+// Program is a line for the shell, or else a program with its arguments.
+type Program struct {
+	Line string
+	Args []string
+}
+
+// Issuer is one of the user's own login providers.
+type Issuer struct {
+	Issuer       string   `yaml:"issuer"`
+	JWKS         string   `yaml:"jwks"`
+	SubjectClaim string   `yaml:"subject_claim"`
+	SameAs       []string `yaml:"same_as"`
+}
+
+// Login sets up the test login server.
+type Login struct {
+	Listen         string   `yaml:"listen"`
+	URL            string   `yaml:"url"`
+	Issuers        []string `yaml:"issuers"`
+	Users          []User   `yaml:"users"`
+	OpaqueExchange bool     `yaml:"opaque_exchange"`
+}
+
+// User is someone whom the test login server knows and probes do not use.
+type User struct {
+	Name    string         `yaml:",key"`
+	Issuer  string         `yaml:"issuer"`
+	Subject string         `yaml:"subject"`
+	Scope   []string       `yaml:"scope"`
+	Claims  map[string]any `yaml:"claims"`
+}
+
+// Upstream is a fake API behind the server, and how the server should call it.
+type Upstream struct {
+	Name       string   `yaml:",key"`
+	Listen     string   `yaml:"listen"`
+	Forward    string   `yaml:"forward"`
+	Credential string   `yaml:"credential"`
+	UserHeader string   `yaml:"user_header"`
+	Audience   string   `yaml:"audience"`
+	Actor      string   `yaml:"actor"`
+	MaxScope   []string `yaml:"max_scope"`
+}
+
+// Sharing is a rules.Sharing as the file spells it.
+type Sharing struct {
+	Default    string   `yaml:"default"`
+	Private    []string `yaml:"private"`
+	Shared     []string `yaml:"shared"`
+	Trusted    []string `yaml:"trusted"`
+	GroupClaim string   `yaml:"group_claim"`
+}
+
+// Probes names the calls that probes may make, and the bad tokens that they may try.
+type Probes struct {
+	probe.Config
+	Admission Admission `yaml:"admission"`
+}
+
+// Admission holds the bad credentials that only the user can supply.
+type Admission struct {
+	Expired Source   `yaml:"expired"`
+	Foreign Source   `yaml:"foreign"`
+	Headers []string `yaml:"headers"`
+}
+
+// Waiver is a rules.Waiver as the file spells it.
+type Waiver struct {
+	Finding string `yaml:"finding"`
+	Reason  string `yaml:"reason"`
+	Until   string `yaml:"until"`
+}
+
+// Load reads and checks the file at path.
+func Load(path string) (*Config, error) {
+	text, err := textfile.Read(path, maxSize)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the config %s: %w\nhint: --config takes a YAML file saved as UTF-8; \"crosstalk init URL\" writes one", path, err)
+	}
+	return Parse(path, text)
+}
+
+// Parse checks text as if it were the file at path.
+func Parse(path, text string) (*Config, error) {
+	c := &Config{Path: path, lines: map[string]int{}}
+	if bad := c.parse(text); bad != nil {
+		return nil, bad.in(path)
+	}
+	return c, nil
+}
+
+func (c *Config) parse(text string) *mistake {
+	root, bad := parseTree(text)
+	if bad != nil {
+		return bad
+	}
+	// The version comes first, because a newer file has keys that are unknown here.
+	for _, e := range root.entries {
+		if e.key == "version" && e.value.shape == scalar && e.value.text != "1" {
+			return mistakef(e.line, "this crosstalk reads config version 1, not %.20q", e.value.text).hint("write version: 1, or upgrade crosstalk")
+		}
+	}
+	if bad := (&decoder{c.lines}).decode(root, reflect.ValueOf(c).Elem(), ""); bad != nil {
+		return bad
+	}
+	c.fillDefaults()
+	return c.validate()
+}
+
+func (c *Config) fillDefaults() {
+	if c.Login != nil && c.Login.Listen == "" {
+		c.Login.Listen = DefaultLoginListen
+	}
+	if len(c.Upstreams) > 0 && c.Upstreams[0].Listen == "" {
+		c.Upstreams[0].Listen = DefaultUpstreamListen
+	}
+}
+
+// Dir is the folder to which the file's own paths are relative.
+func (c *Config) Dir() string { return filepath.Dir(c.Path) }
+
+// Resolve makes a path from the file usable from the working directory.
+func (c *Config) Resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.Dir(), path)
+}
