@@ -1,0 +1,189 @@
+// Package rig turns a config into running parts: the recorder, the test login
+// server, the upstreams and the proxy. Every command that taps traffic builds
+// one, so a key means the same to all of them.
+package rig
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
+	"github.com/crosstalk/crosstalk/internal/guard"
+	"github.com/crosstalk/crosstalk/proxy"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/upstream"
+	"github.com/crosstalk/crosstalk/upstream/login"
+)
+
+const (
+	// drainTime is how long Stop lets open requests finish.
+	drainTime  = 2 * time.Second
+	maxCABytes = 4 << 20
+)
+
+// Options holds what a rig needs besides the config.
+type Options struct {
+	// KeyDir holds the test login server's keys; "" keeps them in memory.
+	KeyDir      string
+	AllowRemote bool
+	Log         zerolog.Logger
+}
+
+// Rig is the parts of one run. Its methods are called in the order in which
+// they are declared, and each may be left out.
+type Rig struct {
+	Config *config.Config
+	Options
+
+	Recorder *traffic.Recorder
+	Login    *login.Server
+	// Upstreams is in the order of the config.
+	Upstreams []*upstream.Server
+	Proxy     *proxy.Proxy
+
+	roots   *x509.CertPool
+	sources sources
+}
+
+// New checks whom the config would have Crosstalk contact. It starts nothing.
+func New(cfg *config.Config, o Options) (*Rig, error) {
+	r := &Rig{Config: cfg, Options: o, sources: newSources(cfg)}
+	if _, err := guard.New(guard.Options{Target: cfg.Target, AuthorizedBy: cfg.Authorized.By}); err != nil {
+		return nil, err
+	}
+	if err := checkForwards(cfg); err != nil {
+		return nil, err
+	}
+	var err error
+	r.roots, err = loadRoots(cfg)
+	return r, err
+}
+
+// checkForwards holds an authorization to the one origin that it covers.
+func checkForwards(cfg *config.Config) error {
+	covered := ""
+	if !isLocal(cfg.Target) {
+		covered = config.Origin(cfg.Target)
+	}
+	for _, u := range cfg.Upstreams {
+		if isLocal(u.Forward) {
+			continue
+		}
+		origin := config.Origin(u.Forward)
+		switch {
+		case cfg.Authorized.By == "":
+			return fmt.Errorf("refusing to forward the upstream %s to %s: it is not local\nhint: forward to a mock on this machine, or say who allowed it with --authorized-by or authorized.by", u.Name, origin)
+		case covered != "" && covered != origin:
+			return fmt.Errorf("refusing to forward the upstream %s to %s: an authorization covers one origin, and here that is %s\nhint: forward to a mock on this machine", u.Name, origin, covered)
+		}
+		covered = origin
+	}
+	return nil
+}
+
+func isLocal(address string) bool {
+	u, err := url.Parse(address)
+	return address == "" || err == nil && guard.IsLocal(u.Hostname())
+}
+
+func loadRoots(cfg *config.Config) (*x509.CertPool, error) {
+	if cfg.TargetCA == "" {
+		return nil, nil
+	}
+	path := cfg.Resolve(cfg.TargetCA)
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		roots = x509.NewCertPool()
+	}
+	text, err := textfile.Read(path, maxCABytes)
+	if err == nil && !roots.AppendCertsFromPEM([]byte(text)) {
+		err = errors.New("it holds no PEM certificate")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the target's CA from %s: %w\nhint: give a file with a -----BEGIN CERTIFICATE----- block; \"openssl x509 -inform der\" converts a binary one", path, err)
+	}
+	return roots, nil
+}
+
+// Record starts the recorder, with the config's policy in its first event.
+func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error) {
+	policy := Policy(r.Config)
+	run.AuthorizedBy, run.Policy = r.Config.Authorized.By, policy.JSON()
+	o := Identification(r.Config)
+	o.Run, o.Log = run, r.Log
+	r.Recorder, err = traffic.NewRecorder(o, observers...)
+	return err
+}
+
+// StartBackstage starts what the server under test calls: the test login server
+// and the upstreams, if the config has them.
+func (r *Rig) StartBackstage() (err error) {
+	if r.Config.Login != nil {
+		if r.Login, err = login.Start(r.loginOptions()); err != nil {
+			return explainListen(err, "the test login server", r.Config.Login.Listen, "login.listen")
+		}
+	}
+	for _, u := range r.Config.Upstreams {
+		server, err := upstream.Start(upstream.Options{
+			Name: u.Name, Listen: u.Listen, Forward: u.Forward, AuthorizedBy: r.Config.Authorized.By,
+			AllowRemote: r.AllowRemote, RootCAs: r.roots, Recorder: r.Recorder, Log: r.Log,
+		})
+		if err != nil {
+			return explainListen(err, "the upstream "+u.Name, u.Listen, "upstreams."+u.Name+".listen")
+		}
+		r.Upstreams = append(r.Upstreams, server)
+	}
+	return nil
+}
+
+// StartProxy opens the proxy's port. With no ca, TLS is not intercepted.
+func (r *Rig) StartProxy(listen string, ca *proxy.CA) (err error) {
+	r.Proxy, err = proxy.Start(proxy.Options{
+		Target: r.Config.Target, Listen: listen, AuthorizedBy: r.Config.Authorized.By, Pass: r.Config.Pass,
+		CA: ca, RootCAs: r.roots, AllowRemote: r.AllowRemote, Recorder: r.Recorder, Log: r.Log,
+	})
+	return explainListen(err, "the proxy", listen, "--listen")
+}
+
+// explainListen names the setting behind a port that could not be opened.
+func explainListen(err error, what, address, setting string) error {
+	failed, ok := errors.AsType[*net.OpError](err)
+	if !ok || failed.Op != "listen" {
+		return err
+	}
+	cause := failed.Err
+	if inner := errors.Unwrap(cause); inner != nil {
+		cause = inner
+	}
+	return fmt.Errorf("%s cannot listen on %s: %w\nhint: stop what has the port, which may be another crosstalk, or give %s another address", what, address, cause, setting)
+}
+
+// Stop lets open requests finish, for a moment or until ctx ends, then stops
+// every listener and closes the recording.
+func (r *Rig) Stop(ctx context.Context) {
+	// A listener that fails to close has nothing more to say to the user, and a
+	// stream that was cut is in the recording as such.
+	if r.Proxy != nil {
+		drain, cancel := context.WithTimeout(ctx, drainTime)
+		defer cancel()
+		_ = r.Proxy.Shutdown(drain)
+		_ = r.Proxy.Close()
+	}
+	for _, u := range r.Upstreams {
+		_ = u.Close()
+	}
+	if r.Login != nil {
+		_ = r.Login.Close()
+	}
+	if r.Recorder != nil {
+		_ = r.Recorder.Close()
+	}
+}
