@@ -109,6 +109,7 @@ type Login struct {
 	URL            string   `yaml:"url"`
 	Issuers        []string `yaml:"issuers"`
 	Users          []User   `yaml:"users"`
+	TLS            bool     `yaml:"tls"`
 	OpaqueExchange bool     `yaml:"opaque_exchange"`
 }
 

@@ -32,7 +32,9 @@ const (
 // Options holds what a rig needs besides the config.
 type Options struct {
 	// KeyDir holds the test login server's keys; "" keeps them in memory.
-	KeyDir      string
+	KeyDir string
+	// LoadCA gives the CA that signs the certificate of a login server with TLS.
+	LoadCA      func() (*proxy.CA, error)
 	AllowRemote bool
 	Log         zerolog.Logger
 }
@@ -127,7 +129,7 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 // and the upstreams, if the config has them.
 func (r *Rig) StartBackstage() (err error) {
 	if r.Config.Login != nil {
-		if r.Login, err = login.Start(r.loginOptions()); err != nil {
+		if r.Login, err = r.startLogin(); err != nil {
 			return explainListen(err, "the test login server", r.Config.Login.Listen, "login.listen")
 		}
 	}

@@ -2,7 +2,9 @@ package rig
 
 import (
 	"cmp"
+	"crypto/tls"
 	"net"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -33,7 +35,7 @@ func Policy(cfg *config.Config) *rules.Policy {
 func testIssuer(l *config.Login, name string) string {
 	origin := strings.TrimSuffix(l.URL, "/")
 	if host, port, _ := net.SplitHostPort(l.Listen); origin == "" && port != "0" {
-		origin = serve.URL(host, port)
+		origin = serve.URL(host, port, l.TLS)
 	}
 	if origin == "" || slices.Index(l.Issuers, name) <= 0 {
 		return origin
@@ -79,16 +81,33 @@ func TokenFor(user login.User) login.Token {
 
 // LoginOptions describes the config's test login server, which it must have.
 func LoginOptions(cfg *config.Config, keyDir string) login.Options {
-	return login.Options{
+	o := login.Options{
 		Listen: cfg.Login.Listen, URL: cfg.Login.URL, Issuers: cfg.Login.Issuers, OpaqueExchange: cfg.Login.OpaqueExchange,
 		Users: Users(cfg), Audience: audience(cfg), KeyDir: keyDir,
 	}
+	if cfg.Login.TLS {
+		o.TLS = &tls.Config{} // enough to name the issuers; a server that listens gets a certificate
+	}
+	return o
 }
 
-func (r *Rig) loginOptions() login.Options {
+func (r *Rig) startLogin() (*login.Server, error) {
 	o := LoginOptions(r.Config, r.KeyDir)
 	o.AllowRemote, o.Recorder, o.Log = r.AllowRemote, r.Recorder, r.Log
-	return o
+	if o.TLS != nil {
+		ca, err := r.LoadCA()
+		if err != nil {
+			return nil, err
+		}
+		hosts := []string{"127.0.0.1", "::1", "localhost"}
+		if u, err := url.Parse(testIssuer(r.Config.Login, "")); err == nil && u.Hostname() != "" {
+			hosts = append(hosts, u.Hostname())
+		}
+		if o.TLS, err = ca.ServerTLS(hosts...); err != nil {
+			return nil, err
+		}
+	}
+	return login.Start(o)
 }
 
 // audience is the aud of a token that is minted for the server.
