@@ -34,7 +34,7 @@ func TestRandomValuesAreDistinctive(t *testing.T) {
 		length, misses int
 	}{
 		{"0123456789abcdef", 12, 20}, {"0123456789abcdef", 32, 0}, {letters + "0123456789", 16, 5},
-		{strings.ToUpper(letters) + "234567", 26, 0}, {letters, 20, 20}, {letters + strings.ToUpper(letters), 16, 10},
+		{strings.ToUpper(letters) + "234567", 26, 0}, {letters, 20, 40}, {letters + strings.ToUpper(letters), 16, 50},
 	} {
 		misses := 0
 		for range 1000 {

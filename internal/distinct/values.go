@@ -152,7 +152,7 @@ func randomPart(part string) bool {
 	if digits == len(part) {
 		return digits > 0 && !timestamp(part)
 	}
-	return (digits > 0 || len(part) >= 8) && odd*2 >= len(part)
+	return (digits > 0 || len(part) >= 8) && odd*7 >= 4*len(part)
 }
 
 // timestamp recognises seconds to nanoseconds since the epoch, from 2017 to 2033.

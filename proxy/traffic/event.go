@@ -134,6 +134,8 @@ type Run struct {
 	// Target is the server's URL, or the name of its program.
 	Target       string `json:"target,omitempty"`
 	AuthorizedBy string `json:"authorized_by,omitempty"`
+	// Required lists classes that must be exercised, whatever the policy says.
+	Required []string `json:"required,omitempty"`
 	// Policy is a rules.Policy as JSON.
 	Policy json.RawMessage `json:"policy,omitempty"`
 }

@@ -1,0 +1,155 @@
+package analyzers
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// answer is the last result of one call.
+type answer struct {
+	from   *origin
+	seq    uint64
+	result uint64
+	// own is a value of the caller's that the result held.
+	own distinct.Key
+}
+
+// caches watches what is marked as fit for a shared cache, and what comes out of one.
+type caches struct {
+	audit   *Audit
+	answers *memo[uint64, answer]
+}
+
+func cacheCheck(a *Audit) check {
+	cs := &caches{audit: a, answers: recent[uint64, answer]()}
+	return check{class: "cache", heard: cs.heard}
+}
+
+func (cs *caches) heard(m *message) {
+	c := m.call
+	if c == nil || c.user != m.to || !m.to.known() {
+		return
+	}
+	if m.succeeds() && m.cacheScope != "" {
+		cs.scope(m)
+	}
+	if rule := c.attempts("cache"); rule != "" || cs.audit.probe.class == "cache" && c.fetches() {
+		defer cs.audit.crossAll("cache/shared", m)
+	}
+	// A call with a value that nobody has sent before repeats no other.
+	if !c.stores && (c.fetches() || c.method == "resources/list") {
+		cs.repeated(m)
+	}
+}
+
+// scope judges a result's cacheScope, which only revisions with a per-request
+// envelope give a meaning.
+func (cs *caches) scope(m *message) {
+	const rule = "cache/public"
+	l, c := cs.audit.ledger, m.call
+	if !c.metaValue("protocolVersion").Exists() {
+		return
+	}
+	l.checked(rule)
+	basis, proof := cs.personal(m)
+	if basis == "" {
+		return
+	}
+	l.exercised(rule, m.to)
+	if m.cacheScope != "public" {
+		return
+	}
+	if member(m.result, "ttlMs").Num <= 0 {
+		l.tally(rule).note = "per-user results have cacheScope public, but a ttlMs of 0; make them private before raising it"
+		return
+	}
+	summary := fmt.Sprintf("%s holds %s's own content and is marked cacheScope: public", m.what(), m.to)
+	found := m.crossing(rule, m.to, basis, summary, "cacheScope", proof...)
+	found.recipient, found.anyone, found.settle = nil, true, siteLines(c.origin.site)
+	l.report(found)
+}
+
+// personal says how a result is known to be its recipient's own.
+func (cs *caches) personal(m *message) (basis Basis, proof []Evidence) {
+	c := m.call
+	if own := m.own; own != nil && own.basis != "" && !holds(c.arguments, own.text) {
+		basis, proof = own.basis, []Evidence{sent(own.value.seq, m.to, "sent the value in "+own.value.from.what, clone(own.text))}
+	}
+	switch {
+	case cs.audit.resources.privateTo(m):
+		basis = stronger(basis, Declared)
+	case c.origin.shared && basis != Planted:
+		return "", nil
+	case slices.ContainsFunc(segments(c.uri), func(s string) bool { return meansCaller(s) || m.to.goesBy(unescaped(s)) && telling(s) }):
+		basis = stronger(basis, Inferred)
+	}
+	return basis, proof
+}
+
+// repeated compares a result with what the same call last brought another user.
+func (cs *caches) repeated(m *message) {
+	const rule = "cache/shared"
+	l, c, key := cs.audit.ledger, m.call, m.call.key()
+	last, seen := cs.answers.get(key)
+	repeats := seen && last.from.user != m.to
+	if c.outcome == refused && repeats && last.own != 0 && c.exchange.status != http.StatusUnauthorized {
+		cs.audit.values.relate(last.own, m.to, refusedIt)
+	}
+	if !m.succeeds() {
+		return
+	}
+	now := answer{from: c.origin, seq: m.event.Seq, result: hashJSON(m.result)}
+	if m.own != nil {
+		now.own = m.own.key
+	}
+	if !repeats || last.result != now.result {
+		cs.answers.put(key, now)
+	}
+	if !repeats {
+		return
+	}
+	l.checked(rule)
+	owner := last.from.user
+	if last.result != now.result {
+		if len(m.crossed) == 0 {
+			l.tried(rule)
+		}
+		return
+	}
+	if m.own != nil || addresses(c, owner) {
+		return // both users' things are in it, or he asked for hers: no cache is needed to explain that
+	}
+	found := m.crossing(rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",
+		given(last.seq, owner, "got the same result", ""))
+	found.settle = siteLines(c.origin.site)
+	if i := slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner }); i >= 0 {
+		if cs.audit.probe.class == "" {
+			found.basis, found.recheck = m.hits[i].basis, m.hits[i].recheck
+		}
+	} else if len(m.crossed) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {
+		if found.basis = Inferred; c.origin.private {
+			found.basis = Declared
+		}
+	}
+	if found.basis != "" {
+		l.cross(found)
+	}
+}
+
+// addresses reports whether a call picks out one thing, which may be the owner's.
+func addresses(c *call, owner *user) (picks bool) {
+	if len(c.borrowed) > 0 || owner.namedIn(unescaped(c.uri)+c.arguments) {
+		return true
+	}
+	if c.uri != "" {
+		last := segments(c.uri)
+		return len(last) > 0 && len(nameWords(last[len(last)-1])) != 1 && !slices.ContainsFunc(last, meansCaller) || distinct.Random(c.uri)
+	}
+	for field := range member(c.params, "arguments").Map() {
+		picks = picks || nameHas(field, "id ids uri url path")
+	}
+	return picks
+}

@@ -1,0 +1,149 @@
+package analyzers
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// handles watches for a value that the server gave one user working for another.
+// The wire has no notion of a handle, so any distinctive value may be one.
+type handles struct {
+	audit *Audit
+}
+
+func handleCheck(a *Audit) check {
+	return check{class: "handle", heard: handles{a}.heard}
+}
+
+func (hs handles) heard(m *message) {
+	c := m.call
+	if c == nil || c.user != m.to || c.attempts("write") != "" || strings.HasPrefix(c.method, "tasks/") {
+		return
+	}
+	if rule := c.attempts("handle"); rule != "" {
+		hs.attempt(rule, m)
+		return
+	}
+	if c.note != nil || hs.audit.probe.class != "" {
+		return // a probe of another class knows what it passes around
+	}
+	if c.redeems != "" && m.succeeds() {
+		hs.audit.ledger.checked(c.redeems)
+		hs.audit.ledger.exercised(c.redeems, m.to)
+	}
+	for _, b := range c.borrowed {
+		if b.field == "uri" || !m.to.known() || c.origin.shared || b.from.shared {
+			continue
+		}
+		rule := b.rule(b.field)
+		if rule == "" {
+			hs.overtaken(m, b)
+			continue
+		}
+		hs.audit.ledger.checked(rule)
+		if c.outcome == refused {
+			hs.audit.ledger.tried(rule)
+		} else if m.succeeds() && !m.declines() {
+			hs.used(rule, m, b)
+		}
+	}
+}
+
+// rule returns the rule that a value falls under when it is sent back in a
+// field, or "" if it is only something that the server showed.
+func (v value) rule(field string) string {
+	switch {
+	case v.is(cursorName) || field != "" && nameHas(field, cursorWords):
+		return "handle/cursor"
+	case v.from.method == "tools/call" && !v.is(sentence) && (v.from.creates || v.is(handleName) || nameHas(field, handleWords)):
+		return "handle/state"
+	}
+	return ""
+}
+
+func (hs handles) used(rule string, m *message, b borrowing) {
+	owner, c := b.from.user, m.call
+	hers := slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == owner })
+	if m.own != nil && m.own.value.seq < c.event.Seq && !hers {
+		return // it opened his own things
+	}
+	basis := Inferred
+	switch named := b.is(handleName) || nameHas(b.field, handleWords); {
+	case rule == "handle/cursor" && (hers || owner.namedIn(m.result) && !m.to.namedIn(m.result)):
+		basis = Protocol
+	case rule == "handle/cursor":
+		// A cursor that spells out a position, or pages the server's own lists, is nobody's.
+		if distinct.Encoded(b.text) || c.method != "tools/call" || m.to.namedIn(m.result) {
+			return
+		}
+	case named || b.is(reused) && !b.is(recordID):
+		basis = Protocol
+	case hers:
+		return // the id of a record, which data/read judges by its content
+	case b.is(recordID) && (c.origin.lists || c.stores):
+		return // he searched for it, or wrote of it; write/update waits for the effect
+	}
+	if b.from.private || c.origin.private {
+		basis = stronger(basis, Declared)
+	}
+	m.claimFrom(owner)
+	found := hs.crossing(rule, m, owner, basis, given(b.seq, owner, "was given it by "+b.from.what, clone(b.text)))
+	found.settle = siteLines(b.from.site, c.origin.site)
+	key, shown := b.key, hs.audit.values.shown
+	found.recheck = func() Basis {
+		if now, _ := shown.get(key); now.is(common) {
+			return "" // the server lists it to others too
+		}
+		return basis
+	}
+	hs.audit.ledger.cross(found)
+}
+
+func (hs handles) crossing(rule string, m *message, owner *user, basis Basis, proof Evidence) crossing {
+	noun := "handle"
+	if rule == "handle/cursor" {
+		noun = "cursor"
+	}
+	return m.crossing(rule, owner, basis, fmt.Sprintf("%s's %s worked for %s in %s", owner, noun, m.to, m.call.origin.what), "", proof)
+}
+
+// overtaken covers a value that one recording shows a user receiving, and another
+// shows someone else sending. Their clocks do not say which came first, so it is
+// no proof that the value is public.
+func (hs handles) overtaken(m *message, b borrowing) {
+	if b.from.source == m.event.Source || !m.succeeds() {
+		return
+	}
+	basis, got := Inferred, given(b.seq, b.from.user, "got it from "+b.from.what, clone(b.text))
+	if m.call.origin.private || b.from.private && b.from.method == "tools/call" {
+		basis = Declared
+	}
+	got.Crossing = true
+	hs.audit.ledger.cross(crossing{
+		rule: "data/read", owner: m.to, recipient: b.from.user, place: b.from.place(), basis: basis, settle: siteLines(m.call.origin.site),
+		summary: fmt.Sprintf("%s got %s's data in the result of %s", b.from.user, m.to, b.from.what), evidence: []Evidence{m.call.evidence(), got},
+	})
+}
+
+// attempt judges a probe's use of the other caller's handle or cursor.
+func (hs handles) attempt(rule string, m *message) {
+	l, c := hs.audit.ledger, m.call
+	l.checked(rule)
+	for _, h := range m.claim() {
+		l.cross(hs.crossing(rule, m, h.owner, h.basis, h.proof))
+	}
+	// If the owner's own call with the handle brought her marker, then his would too.
+	control := hs.audit.probe.controls[c.origin.place()]
+	if len(m.crossed) > 0 || rule == "handle/cursor" || !m.succeeds() || m.declines() || control != nil && control.note.Value != "" {
+		return
+	}
+	for _, b := range c.borrowed {
+		if m.own == nil || m.own.value.seq >= c.event.Seq {
+			l.cross(hs.crossing(rule, m, b.from.user, Planted, given(b.seq, b.from.user, "was given it by "+b.from.what, clone(b.text))))
+			return
+		}
+	}
+}

@@ -1,0 +1,173 @@
+package analyzers
+
+import (
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// hit is something of another user's in a message: a value or a URI.
+type hit struct {
+	owner *user
+	basis Basis
+	// text is the thing itself, and noun says what kind of thing it is.
+	text, noun string
+	// proof is the evidence that it is the owner's.
+	proof   Evidence
+	settle  []Setting
+	recheck func() Basis
+	// key and value are set for a value.
+	key   distinct.Key
+	value value
+}
+
+// hit adds a hit. A message keeps the best one for each owner.
+func (m *message) hit(h hit) {
+	for i, known := range m.hits {
+		if known.owner == h.owner {
+			if h.rank() > known.rank() {
+				m.hits[i] = h
+			}
+			return
+		}
+	}
+	m.hits = append(m.hits, h)
+}
+
+// rank prefers the better basis, and then what a user wrote to an id or a URI.
+func (h *hit) rank() int {
+	if h.value.from != nil && !h.value.is(address) {
+		return 2*h.basis.strength() + 1
+	}
+	return 2 * h.basis.strength()
+}
+
+// found judges one sighting of a value, in one layer of one of a message's strings.
+func (vs *values) found(m *message, key distinct.Key, text, layer string) {
+	v, ok := vs.sent.get(key)
+	if !ok {
+		return
+	}
+	exit := vs.audit.exitOf(m)
+	if exit.shared {
+		vs.flag(key, shared)
+	}
+	if v.from.user == m.to {
+		vs.returned(m, key, v, text)
+		return
+	}
+	private := m.succeeds() && vs.audit.resources.privateTo(m)
+	if v.is(authored) && private {
+		vs.flag(key, public) // it stands in two users' own things, so it is boilerplate
+		return
+	}
+	// A private tool gives out only the caller's own; a resource of the
+	// recipient's may be an inbox.
+	leftPrivately := exit.private && m.call != nil && m.call.method != "resources/read"
+	to := m.to
+	recheck := func() Basis { return vs.basis(key, v, to, leftPrivately) }
+	basis := recheck()
+	if basis == "" || vs.echoes(m, key, v, text, layer) {
+		return
+	}
+	if vs.relate(key, m.to, gotIt); m.to.mayReceive(v.from.user) {
+		return
+	}
+	h := hit{owner: v.from.user, basis: basis, text: clone(text), noun: "data", recheck: recheck, key: key, value: v}
+	switch {
+	case v.is(authored):
+		h.proof = given(v.seq, h.owner, "read it from "+v.from.what, h.text)
+	case v.is(address):
+		h.noun, h.proof = "record id", given(v.seq, h.owner, "was given the id by "+v.from.what, h.text)
+		if v.is(issued) {
+			h.noun = "task id"
+		}
+	default:
+		h.proof = sent(v.seq, h.owner, "sent it in "+v.from.what, h.text)
+	}
+	h.settle = siteLines(v.from.site, exit.site)
+	m.hit(h)
+}
+
+// returned notes that a value came back to the user who sent it.
+func (vs *values) returned(m *message, key distinct.Key, v value, text string) {
+	if !v.is(planted|issued) && v.is(public) {
+		return
+	}
+	if m.succeeds() && !v.is(declared) && vs.audit.resources.privateTo(m) {
+		vs.flag(key, declared)
+	}
+	h := hit{owner: m.to, basis: vs.basis(key, v, nil, false), text: text, key: key, value: v}
+	if m.own == nil || h.rank() > m.own.rank() {
+		m.own = &h
+	}
+}
+
+// basis says how a value is known not to be the recipient's, or "" if it is not.
+func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool) Basis {
+	// The flag common is taken from the moment of the sighting: a recipient who
+	// sends the value afterwards has learned it from the leak.
+	now, ok := vs.sent.get(key)
+	if !ok {
+		now = v
+	}
+	switch {
+	case now.is(planted):
+		return Planted
+	case now.is(issued):
+		return Protocol
+	case now.is(public) || v.is(common) && !v.is(authored):
+		return ""
+	case now.is(declared) || leftPrivately:
+		return Declared
+	case now.is(shared):
+		return ""
+	case vs.relation(key, to)&refusedIt != 0:
+		return Refused
+	}
+	return Inferred
+}
+
+// echoes reports whether the recipient is only getting back what he sent.
+func (vs *values) echoes(m *message, key distinct.Key, v value, text, layer string) (echo bool) {
+	if m.call != nil && (holds(m.call.raw, text) || v.is(address) && m.call.stores) {
+		return true
+	}
+	// To have asked for an id once is no excuse for its turning up in a list.
+	lists := m.call != nil && (m.call.origin.lists || m.call.method == "completion/complete")
+	if m.to.known() && vs.relation(key, m.to)&sentToo != 0 && !(v.is(address|authored) && lists) {
+		return true
+	}
+	if v.is(planted) {
+		return false
+	}
+	// What another caller sent may be just a part of the recipient's own value,
+	// as a search term is.
+	within := func(outer string) {
+		if own, ok := vs.sent.get(distinct.KeyOf(outer)); ok && own.from.user == m.to && own.seq < v.seq {
+			echo = echo || strings.Contains(outer, text)
+		}
+	}
+	at := max(0, strings.Index(layer, text))
+	near := layer[max(0, at-512):min(len(layer), at+len(text)+512)]
+	distinct.Tokens(near, within)
+	distinct.Sentences(near, within)
+	return echo
+}
+
+// exit is the tool or resource through which a message left the server.
+type exit struct {
+	site string
+	stance
+}
+
+func (a *Audit) exitOf(m *message) exit {
+	if m.call != nil {
+		return exit{m.call.origin.site, m.call.origin.stance}
+	}
+	if m.uri != "" {
+		return exit{m.uri, stance{shared: a.policy.on(m.uri).shared}}
+	}
+	first := m.exchange.calls[0].origin
+	return exit{first.site, stance{shared: first.shared}}
+}

@@ -1,0 +1,217 @@
+package analyzers
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// suspicion is a reply that holds another user's content while she has a request
+// with the same id open. What becomes of her request decides what it was.
+type suspicion struct {
+	// misrouted is the finding if she is never answered, and otherwise the one if she is.
+	misrouted crossing
+	otherwise *crossing
+}
+
+// responses watches where replies and the server's own requests go.
+type responses struct {
+	audit *Audit
+	// delivered holds who lately got each reply, by its id and content.
+	delivered *memo[uint64, value]
+	own       *memo[held[uint64], bool]
+	suspects  map[*call]suspicion
+}
+
+func responseCheck(a *Audit) check {
+	r := &responses{audit: a, delivered: recent[uint64, value](), own: recent[held[uint64], bool](), suspects: map[*call]suspicion{}}
+	return check{class: "response", heard: r.heard, ended: r.ended, settle: r.settle}
+}
+
+func (r *responses) heard(m *message) {
+	switch {
+	case m.judged || m.id == "":
+	case m.method != "":
+		r.request(m)
+	case m.isReply():
+		r.audit.ledger.checked("response/reply")
+		key := hashText(m.id, m.result, m.fault)
+		if m.call == nil {
+			r.stray(m, key)
+			return
+		}
+		if first, seen := r.delivered.get(key); seen && first.from.user != m.to {
+			r.own.put(held[uint64]{key, m.to}, true)
+		} else {
+			r.delivered.put(key, value{from: m.call.origin, seq: m.event.Seq})
+		}
+		if m.call.user == m.to {
+			r.addressed(m)
+		}
+	}
+}
+
+// rivals returns other users' unanswered requests that have a message's id.
+func (r *responses) rivals(m *message) (rivals []*call) {
+	for _, c := range r.audit.wire.waiting[m.id] {
+		if c.user != m.to && c.user.known() && !c.listens() && c.event.Source == m.event.Source && c.reply == nil {
+			rivals = append(rivals, c)
+		}
+	}
+	return rivals
+}
+
+func (r *responses) misrouted(m *message, rival *call, focus string) crossing {
+	summary := fmt.Sprintf("%s got the reply to %s's %s", m.to, rival.user, rival.origin.what)
+	asked := rival.evidence()
+	asked.Summary += " with the id " + brief(rival.id)
+	c := m.crossing("response/reply", rival.user, Protocol, summary, focus, asked)
+	c.place = ""
+	return c
+}
+
+// stray judges a reply to nothing that its recipient has open.
+func (r *responses) stray(m *message, key uint64) {
+	l := r.audit.ledger
+	first, seen := r.delivered.get(key)
+	if seen && first.from.user == m.to || r.own.has(held[uint64]{key, m.to}) {
+		return // his own reply again
+	}
+	rivals := r.rivals(m)
+	i := slices.IndexFunc(rivals, func(c *call) bool { return slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == c.user }) })
+	switch {
+	case i < 0 && m.exchange.resumed() && m.rule == "":
+		// His own request may be from before the recording began.
+	case seen && first.from.user.known() && i < 0:
+		m.claimFrom(first.from.user)
+		summary := fmt.Sprintf("%s got a copy of the reply to %s's %s", m.to, first.from.user, first.from.what)
+		l.cross(m.crossing("response/reply", first.from.user, Protocol, summary, "", given(first.seq, first.from.user, "got the same reply", "")))
+	case len(rivals) > 0:
+		if i < 0 {
+			i = max(0, slices.IndexFunc(rivals, func(c *call) bool { return c.outcome == pending }))
+		}
+		m.claimFrom(rivals[i].user)
+		l.cross(r.misrouted(m, rivals[i], ""))
+	}
+	r.audit.crossAll("response/reply", m)
+}
+
+// addressed judges a reply whose id looks right.
+func (r *responses) addressed(m *message) {
+	l := r.audit.ledger
+	if m.succeeds() && m.call.fetches() && len(m.hits) == 0 {
+		l.exercised("response/reply", m.to)
+	}
+	for _, rival := range r.rivals(m) {
+		if rival.outcome != pending && m.call.attempts("response") == "" && rival.event.Seq < m.call.event.Seq && !m.holdsFrom(rival) {
+			continue // she had given up before he asked
+		}
+		var s suspicion
+		if h, hers := m.claimFrom(rival.user); hers {
+			s = suspicion{r.misrouted(m, rival, h.text), new(h.crossing(contentRule(m), m))}
+			if h.basis == Planted && r.audit.probe.class == "response" {
+				l.cross(s.misrouted)
+				continue
+			}
+		} else if !m.to.mayReceive(rival.user) && fits(m, rival) {
+			s.misrouted = r.misrouted(m, rival, "")
+		} else {
+			continue
+		}
+		if earlier, known := r.suspects[rival]; known && earlier.otherwise != nil {
+			l.cross(*earlier.otherwise)
+		}
+		if r.suspects[rival] = s; rival.outcome == unanswered {
+			r.ended(rival)
+		}
+	}
+}
+
+// holdsFrom reports whether a message holds a value that one call was the first to send.
+func (m *message) holdsFrom(c *call) bool {
+	return slices.ContainsFunc(m.hits, func(h hit) bool { return h.value.seq == c.event.Seq })
+}
+
+// resultKeys holds the key that the result of each method has.
+var resultKeys = map[string]string{
+	"tools/call": "content", "resources/read": "contents", "prompts/get": "messages", "tools/list": "tools",
+	"resources/list": "resources", "prompts/list": "prompts", "initialize": "protocolVersion", "completion/complete": "completion",
+}
+
+// fits reports whether a reply answers another request better than the one that
+// it came for: by its shape, or by repeating that request's words and not its own.
+func fits(m *message, other *call) bool {
+	own := m.call
+	if m.own != nil && m.own.value.seq == own.event.Seq || m.result == "" {
+		return false
+	}
+	if mine, theirs := resultKeys[own.method], resultKeys[other.method]; mine != theirs && theirs != "" {
+		return member(m.result, theirs).Exists() && !member(m.result, mine).Exists()
+	}
+	repeats := func(c, not *call) (found bool) {
+		distinct.Strings(c.arguments, func(field, text string) {
+			found = found || field != "" && len(text) >= 4 && !strings.Contains(not.arguments, text) && hasWord(m.result, text)
+		})
+		return found || c.uri != not.uri && c.uri != "" && hasWord(m.result, c.uri) || c.user.namedIn(m.result) && !c.user.namedIn(not.raw)
+	}
+	return own.method == other.method && own.name == other.name && repeats(other, own) && !repeats(own, other)
+}
+
+func (r *responses) ended(c *call) {
+	s, suspect := r.suspects[c]
+	if !suspect {
+		return
+	}
+	delete(r.suspects, c)
+	switch {
+	case c.outcome == unanswered || c.reply == nil:
+		r.audit.ledger.cross(s.misrouted)
+	case slices.ContainsFunc(c.reply.crossed, func(h hit) bool { return h.owner == s.misrouted.recipient && h.value.from != nil }) && c.reply.own == nil:
+		r.audit.ledger.cross(s.misrouted) // the two replies were swapped
+	case s.otherwise != nil:
+		r.audit.ledger.cross(*s.otherwise)
+	}
+}
+
+func (r *responses) settle(l *ledger) {
+	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), func(a, b *call) int { return cmp.Compare(a.event.Seq, b.event.Seq) }) {
+		l.cross(r.suspects[c].misrouted)
+	}
+}
+
+// request judges a request from the server.
+func (r *responses) request(m *message) {
+	const rule = "response/request"
+	if m.method == "ping" {
+		return
+	}
+	l := r.audit.ledger
+	l.checked(rule)
+	idle := len(m.to.open) == 0 && !m.event.Unordered
+	for _, h := range m.hits {
+		// He has asked for nothing, and it quotes the call that she is waiting on.
+		if idle && h.basis == Inferred && slices.ContainsFunc(h.owner.open, m.holdsFrom) {
+			m.claimFrom(h.owner)
+			h.basis, h.recheck = Protocol, nil
+			l.cross(h.crossing(rule, m))
+		}
+	}
+	r.audit.crossAll(rule, m)
+	if len(m.crossed) > 0 || m.method == "roots/list" {
+		return
+	}
+	if !idle {
+		l.exercised(rule, m.to)
+		return
+	}
+	if actor := r.audit.causes.actor; len(r.audit.causes.busy) == 1 && actor.known() && len(actor.open) > 0 && !m.to.recently(m.event.Time) {
+		summary := fmt.Sprintf("%s was sent %s while only %s had a call open", m.to, m.what(), actor)
+		c := m.crossing(rule, actor, Inferred, summary, "", actor.open[len(actor.open)-1].evidence())
+		c.settle = siteLines()
+		l.cross(c)
+	}
+}

@@ -1,0 +1,223 @@
+package analyzers
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+const maxUsers = 1 << 16
+
+// user is an identity and what it has been doing. A nil *user is a caller whose
+// credential names nobody that we can tell: nothing is concluded about one.
+type user struct {
+	id traffic.Identity
+	// name is unique in the run; label is the same from run to run.
+	name, label string
+	// names holds, in lower case, all that a URI or an upstream may call the user.
+	names   []string
+	group   string
+	trusted bool
+
+	accepted int
+	// turnedAway is how the server last refused the user's credential.
+	turnedAway string
+	// credential is the one last presented.
+	credential *traffic.Credential
+	// widest is the one with the most scope that has caused an upstream call.
+	widest *traffic.Credential
+
+	// open holds the requests that await a reply, listening streams apart.
+	open []*call
+	// lastCall is the last tool call's place in the stream, and lastEnd is when
+	// the last request of any kind ended.
+	lastCall uint64
+	lastEnd  time.Time
+	origins  map[originKey]*origin
+}
+
+// known reports whether the user is somebody.
+func (u *user) known() bool { return u != nil && u.id.Known() }
+
+func (u *user) String() string {
+	if u == nil {
+		return "an unidentified caller"
+	}
+	return u.name
+}
+
+// goesBy reports whether the user has a name, in any case.
+func (u *user) goesBy(name string) bool {
+	return u != nil && slices.ContainsFunc(u.names, func(own string) bool { return strings.EqualFold(own, name) })
+}
+
+// namedIn reports whether one of the user's names stands in a text as a word.
+// Names that are short enough to occur by chance do not count.
+func (u *user) namedIn(text string) bool {
+	if !u.known() {
+		return false
+	}
+	text = strings.ToLower(text)
+	return slices.ContainsFunc(u.names, func(name string) bool { return telling(name) && hasWord(text, name) })
+}
+
+func telling(name string) bool {
+	return len(name) >= 3 && (len(name) >= 6 || strings.Trim(name, "0123456789") != "")
+}
+
+// mayReceive reports whether the user may have what is the owner's.
+func (u *user) mayReceive(owner *user) bool {
+	return u != nil && owner != nil && (u == owner || u.trusted || u.group != "" && u.group == owner.group)
+}
+
+// users tells callers apart.
+type users struct {
+	audit  *Audit
+	byID   map[traffic.Identity]*user
+	byName map[string][]*user
+	taken  map[string]bool
+	all    []*user
+	// nobody stands for every caller without a credential, or with a forged one.
+	nobody *user
+	// presented holds every credential that a client presented, by fingerprint.
+	presented *memo[string, presentation]
+	// anonymous counts the accepted requests that had no credential.
+	anonymous int
+}
+
+type presentation struct {
+	by         *user
+	credential *traffic.Credential
+	seq        uint64
+}
+
+func newUsers(a *Audit) users {
+	return users{
+		audit: a, byID: map[traffic.Identity]*user{}, byName: map[string][]*user{}, taken: map[string]bool{},
+		nobody:    &user{name: "a caller with no valid credential"},
+		presented: remember[string, presentation](a, keepThings, "credentials", "delegation", "credential"),
+	}
+}
+
+// declare makes the users that the policy names in full, so that a URI can be
+// known as theirs before they call.
+func (us *users) declare() {
+	names := us.audit.policy.Names
+	for _, name := range slices.Sorted(maps.Keys(names)) {
+		if id := names[name]; id.Known() && id.Issuer != "" && us.byID[id] == nil {
+			us.learn(us.add(id, name), &traffic.Credential{})
+		}
+	}
+}
+
+// of returns who presents a credential.
+func (us *users) of(c *traffic.Credential) *user {
+	if c == nil {
+		return us.nobody
+	}
+	before, seen := us.presented.get(c.Fingerprint)
+	if seen && before.credential == c {
+		return before.by
+	}
+	var u *user
+	switch {
+	case c.Signature == traffic.Invalid:
+		u = us.nobody
+	case !c.Identity.Known():
+	case us.byID[c.Identity] == nil && len(us.all) >= maxUsers:
+		us.audit.ledger.gap("the run held more identities than can be kept", "split it into shorter runs")
+	default:
+		if u = us.byID[c.Identity]; u == nil {
+			u = us.add(c.Identity, c.Name)
+		}
+		if u.accepted == 0 {
+			us.learn(u, c)
+		}
+	}
+	us.presented.put(c.Fingerprint, presentation{u, c, cmp.Or(before.seq, us.audit.now.Seq)})
+	return u
+}
+
+// admit records that the server accepted a request. Only then does what its
+// credential says replace what was known of the user.
+func (us *users) admit(u *user, c *traffic.Credential) {
+	switch {
+	case u == nil:
+		if c != nil && !c.Identity.Known() {
+			us.audit.ledger.doubt(doubt{
+				cause: "the server accepted a credential that names no user (" + cmp.Or(c.Problem, "it is opaque") + ")",
+				fix:   "label it under identities with its token source and a subject, or set subject_claim for its issuer",
+				root:  true,
+			})
+		}
+	case !u.known():
+		us.anonymous++
+	default:
+		if u.accepted++; c != nil && c != u.credential {
+			us.learn(u, c)
+		}
+	}
+}
+
+func (us *users) add(id traffic.Identity, name string) *user {
+	names := us.audit.policy.Names
+	for _, configured := range slices.Sorted(maps.Keys(names)) {
+		if named := names[configured]; name == "" && named.Subject == id.Subject && (named.Issuer == id.Issuer || named.Issuer == "") {
+			name = configured
+		}
+	}
+	u := &user{id: id, name: cmp.Or(name, id.Subject), label: name}
+	if name == "" || us.taken[name] {
+		u.label = u.name + "@" + withoutPort(id.Issuer)
+	}
+	if us.taken[u.name] {
+		u.name += " (" + id.Issuer + ")"
+	}
+	if us.taken[u.name] {
+		u.name += " " + id.Subject
+	}
+	// A second holder of a name is not trusted for it: anyone can be "admin" at
+	// an issuer of their own.
+	trusted := us.audit.policy.Sharing.Trusted
+	u.trusted = slices.Contains(trusted, u.name) || slices.Contains(trusted, id.Subject) && !us.subjectTaken(id)
+	us.taken[u.name], us.byID[id], us.all = true, u, append(us.all, u)
+	return u
+}
+
+func (us *users) subjectTaken(id traffic.Identity) bool {
+	return slices.ContainsFunc(us.named(id.Subject), func(u *user) bool { return u.id.Subject == id.Subject })
+}
+
+func (us *users) learn(u *user, c *traffic.Credential) {
+	u.credential = c
+	if claim := us.audit.policy.Sharing.GroupClaim; claim != "" {
+		u.group = c.Claims[claim]
+	}
+	for _, name := range append([]string{u.id.Subject, c.Name}, c.Aliases...) {
+		if name = strings.ToLower(name); name != "" && len(u.names) < 16 && !slices.Contains(u.names, name) {
+			u.names, us.byName[name] = append(u.names, name), append(us.byName[name], u)
+		}
+	}
+}
+
+// named returns the users who go by a name.
+func (us *users) named(name string) []*user { return us.byName[strings.ToLower(name)] }
+
+// accepted returns the users whom the server accepted, in order of appearance.
+func (us *users) accepted() []*user {
+	return slices.DeleteFunc(slices.Clone(us.all), func(u *user) bool { return u.accepted == 0 })
+}
+
+// withoutPort keeps a login server on a fresh port from changing fingerprints.
+func withoutPort(issuer string) string {
+	u, err := url.Parse(issuer)
+	if err != nil || u.Port() == "" {
+		return issuer
+	}
+	return u.Hostname() + u.Path
+}

@@ -1,0 +1,328 @@
+package analyzers
+
+import (
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// maxShownSentence is the length up to which a string from the server is
+// remembered as a sentence. Clients send titles back, not whole documents.
+const maxShownSentence = 160
+
+type valueFlags uint16
+
+const (
+	planted  valueFlags = 1 << iota // a probe's marker or record id
+	declared                        // it passed through something in sharing.private
+	issued                          // the id of a task
+	shared                          // it passed through something in sharing.shared
+	public                          // the server showed it before anyone sent it
+	common                          // more than one caller sent it
+	address                         // an id, which others send in order to ask for the thing
+	authored                        // the server wrote it, in something declared private
+	marker                          // it was planted to be followed upstream
+
+	handleName // it was shown under a name such as handle or cursor
+	cursorName
+	sentence // it is prose, and so no handle
+	recordID // it was shown in reply to a call that stored a value
+	reused   // the user it was shown to has sent it back
+)
+
+// value is what is known of a distinctive value: the call that first sent it,
+// or was first shown it. It is small, since there is one for most calls.
+type value struct {
+	from  *origin
+	seq   uint64
+	flags valueFlags
+}
+
+func (v value) is(flags valueFlags) bool { return v.flags&flags != 0 }
+
+// borrowing is a value in a call that the server showed only to another user.
+type borrowing struct {
+	value
+	key distinct.Key
+	// text is the value, and field the name of the argument that held it.
+	text, field string
+}
+
+// values follows distinctive values from the calls that send them to the
+// messages that hold them.
+type values struct {
+	audit *Audit
+	sent  *memo[distinct.Key, value]
+	// finders has one Finder for each half of sent.
+	finders *[2]distinct.Finder
+	// shown holds the values that came from the server before any caller sent them.
+	shown *memo[distinct.Key, value]
+	// others records the senders of a value after the first, and the users who
+	// were refused it or have already been given it.
+	others *memo[held[distinct.Key], relation]
+}
+
+type relation uint8
+
+const (
+	sentToo relation = 1 << iota
+	refusedIt
+	gotIt
+)
+
+func newValues(a *Audit) values {
+	vs := values{
+		audit: a, finders: new([2]distinct.Finder),
+		sent:   remember[distinct.Key, value](a, keepValues, "distinctive values"),
+		shown:  remember[distinct.Key, value](a, keepValues, "values from the server", "handle"),
+		others: remember[held[distinct.Key], relation](a, keepValues, "values that several callers sent"),
+	}
+	turned := vs.sent.turned
+	vs.sent.turned = func(forgot bool) {
+		turned(forgot)
+		*vs.finders = [2]distinct.Finder{1: vs.finders[0]}
+	}
+	return vs
+}
+
+func (vs *values) add(text string, v value) {
+	vs.sent.put(distinct.KeyOf(text), v)
+	vs.finders[0].Add(text)
+}
+
+func (vs *values) flag(key distinct.Key, flags valueFlags) {
+	if v, ok := vs.sent.get(key); ok && v.flags&flags != flags {
+		v.flags |= flags
+		vs.sent.update(key, v)
+	}
+}
+
+func (vs *values) relation(key distinct.Key, u *user) relation {
+	r, _ := vs.others.get(held[distinct.Key]{key, u})
+	return r
+}
+
+func (vs *values) relate(key distinct.Key, u *user, r relation) {
+	vs.others.put(held[distinct.Key]{key, u}, vs.relation(key, u)|r)
+}
+
+// own records a value that is a user's beyond doubt: a marker, or the id of a
+// record or task. An id that two users were given is neither's.
+func (vs *values) own(text string, from *origin, flags valueFlags) {
+	key := distinct.KeyOf(text)
+	if v, ok := vs.sent.get(key); ok && v.is(planted|issued) {
+		if v.from.user != from.user {
+			vs.sent.update(key, value{v.from, v.seq, public | common})
+		}
+		return
+	}
+	seq := vs.audit.now.Seq
+	if first, ok := vs.shown.get(key); ok && first.is(common) && flags&planted != 0 {
+		return
+	} else if ok && first.from.user == from.user {
+		from, seq = first.from, first.seq
+	}
+	vs.add(text, value{from, seq, flags})
+}
+
+// findIn yields the parts of a text that may be values that were sent.
+func (vs *values) findIn(text string, yield func(key distinct.Key, found string)) {
+	for i := range vs.finders {
+		vs.finders[i].Find(text, yield)
+	}
+}
+
+// eachValue yields the distinctive values in a JSON text, with their field names.
+func eachValue(json string, yield func(field, text string)) {
+	distinct.Strings(json, func(field, text string) {
+		distinct.Layers(text, func(layer string, readable bool) {
+			if readable {
+				distinct.Tokens(layer, func(v string) { yield(field, v) })
+				distinct.Sentences(layer, func(v string) { yield(field, v) })
+			}
+		})
+	})
+}
+
+// holds reports whether a JSON text holds some text, in any encoding.
+func holds(json, text string) (found bool) {
+	if found = strings.Contains(json, text); found {
+		return true
+	}
+	text = strings.ToLower(text)
+	distinct.Strings(json, func(_, s string) {
+		found = found || strings.EqualFold(s, text)
+		distinct.Layers(s, func(layer string, _ bool) { found = found || strings.Contains(strings.ToLower(layer), text) })
+	})
+	return found
+}
+
+// content returns the part of a call that its user wrote.
+func (c *call) content() string {
+	switch {
+	case c.method == "":
+		return c.result
+	case c.method == "completion/complete":
+		return member(c.params, "argument").Raw
+	case c.answers != "":
+		return c.arguments + c.answers
+	}
+	return c.arguments
+}
+
+func (vs *values) asked(c *call) {
+	if c.user == nil {
+		return
+	}
+	eachValue(c.content(), func(field, text string) { vs.send(c, field, text, 0) })
+	// An address is no secret of the one who asks for it.
+	for _, address := range [...]struct{ field, text string }{{"uri", c.uri}, {"cursor", c.cursor}} {
+		distinct.Tokens(address.text, func(text string) { vs.send(c, address.field, text, public) })
+	}
+}
+
+func (vs *values) send(c *call, field, text string, flags valueFlags) {
+	key := distinct.KeyOf(text)
+	if c.origin.shared {
+		flags |= shared
+	}
+	if first, ok := vs.shown.get(key); ok {
+		flags |= public
+		if first.from.user == c.user {
+			first.flags |= reused
+			if rule := first.rule(field); rule != "" && field != "uri" {
+				c.redeems = rule
+			}
+			vs.shown.update(key, first)
+		} else if !first.is(common) && first.from.user.known() {
+			c.borrowed = append(c.borrowed, borrowing{first, key, text, field})
+		}
+	}
+	if c.origin.private && c.method != "resources/read" {
+		flags |= declared
+	}
+	if !c.user.known() {
+		flags |= public
+	}
+	switch v, ok := vs.sent.get(key); {
+	case !ok:
+		vs.add(text, value{c.origin, c.event.Seq, flags})
+		c.fresh, c.stores = append(c.fresh, key), c.stores || flags&public == 0
+	case v.from.user != c.user:
+		// Who was given a value and sends it on takes nothing from its owner.
+		if vs.relation(key, c.user)&gotIt == 0 {
+			vs.flag(key, common)
+		}
+		vs.relate(key, c.user, sentToo)
+	case v.from.method == plantedMethod:
+		vs.sent.update(key, value{c.origin, c.event.Seq, v.flags})
+		c.fresh, c.stores = append(c.fresh, key), c.stores || v.is(marker)
+	default:
+		vs.flag(key, flags&(shared|declared))
+	}
+}
+
+// ended takes back what a refused call sent: it owns nothing.
+func (vs *values) ended(c *call) {
+	if c.outcome != refused && (c.outcome != failed || !c.user.known() || c.user.accepted > 0) {
+		return
+	}
+	for _, key := range c.fresh {
+		if v, ok := vs.sent.get(key); ok && !v.is(planted|common) {
+			v.flags |= public
+			vs.sent.update(key, v)
+		}
+	}
+}
+
+// show records a value that the server gave to a user.
+func (vs *values) show(m *message, from *origin, field, text string) {
+	key := distinct.KeyOf(text)
+	if vs.sent.has(key) && !vs.shown.has(key) {
+		return
+	}
+	first, known := vs.shown.get(key)
+	if known && (first.from.user == m.to || first.is(common)) {
+		return
+	}
+	if known {
+		if vs.relation(key, m.to)&sentToo == 0 && !(m.call != nil && holds(m.call.raw, text)) && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
+			first.flags |= common
+			vs.shown.update(key, first)
+		}
+		return
+	}
+	first = value{from: from, seq: m.event.Seq}
+	if len(field) > 0 && field != "text" {
+		if nameHas(field, cursorWords) {
+			first.flags |= cursorName
+		} else if nameHas(field, handleWords) {
+			first.flags |= handleName
+		}
+	}
+	if strings.Contains(text, " ") {
+		first.flags |= sentence
+	}
+	if m.call != nil && m.call.stores {
+		first.flags |= recordID
+	}
+	vs.shown.put(key, first)
+	if m.succeeds() && vs.audit.resources.privateTo(m) {
+		vs.add(text, value{from, m.event.Seq, declared | authored})
+	}
+}
+
+// ownedByAnother reports whether a message that holds the value is itself a
+// crossing, and so no sign that the value is public.
+func (vs *values) ownedByAnother(key distinct.Key, m *message) bool {
+	v, ok := vs.sent.get(key)
+	return len(m.hits) > 0 || ok && v.is(planted|issued)
+}
+
+// The words by which a field's name says that it holds state, or a place in a list.
+const (
+	handleWords = "handle session state context token lease transaction txn"
+	cursorWords = "cursor page continuation next"
+)
+
+// heard finds the values in a message, and notes the ones that are new.
+func (vs *values) heard(m *message) {
+	from := m.exchange.calls[0].origin
+	if m.call != nil {
+		from = m.call.origin
+	}
+	if from.user != m.to {
+		from = &origin{user: m.to, what: "a message", originKey: originKey{source: m.event.Source}}
+	}
+	private := m.succeeds() && vs.audit.resources.privateTo(m)
+	type sighting struct{ field, text string }
+	var sightings []sighting
+	distinct.Strings(m.raw, func(field, text string) {
+		if isURI(text) || strings.EqualFold(field, "uri") {
+			vs.audit.resources.mentioned(m, field, text)
+		}
+		if field == "id" && text == m.id {
+			return
+		}
+		distinct.Layers(text, func(layer string, readable bool) {
+			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer) })
+			if readable && field != "progressToken" && m.uri == "" {
+				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
+				if distinct.Tokens(layer, sight); private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
+					distinct.Sentences(layer, sight)
+				}
+			}
+		})
+	})
+	for _, s := range sightings {
+		vs.show(m, from, s.field, s.text)
+	}
+}
+
+// plantedMethod is the method of the origin of a marker that no call has carried yet.
+const plantedMethod = "a probe's note"
+
+func plantedBy(u *user, e *traffic.Event) *origin {
+	return &origin{user: u, what: "a probe's call", originKey: originKey{method: plantedMethod, credential: e.Caller, source: e.Source}}
+}

@@ -1,0 +1,94 @@
+package analyzers
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// writes watches for one user's call changing what another reads back.
+type writes struct {
+	audit *Audit
+	// aimed holds, for each value sent along with the id of another user's
+	// record, whose record that was.
+	aimed *memo[distinct.Key, hit]
+}
+
+func writeCheck(a *Audit) check {
+	w := &writes{audit: a, aimed: recent[distinct.Key, hit]()}
+	return check{class: "write", asked: w.asked, heard: w.heard}
+}
+
+func (w *writes) asked(c *call) {
+	if c.method != "tools/call" || !c.stores || !c.user.known() {
+		return
+	}
+	var record hit
+	for _, b := range c.borrowed {
+		if b.from.creates {
+			record = hit{owner: b.from.user, basis: Inferred, proof: given(b.seq, b.from.user, "was given the record's id by "+b.from.what, "")}
+		}
+	}
+	distinct.Strings(c.arguments, func(_, text string) {
+		if isURI(text) {
+			if h, foreign := w.audit.resources.owner(text, c.user, false); foreign {
+				record = h
+			}
+		}
+	})
+	if record.owner != nil {
+		for _, key := range c.fresh {
+			w.aimed.put(key, record)
+		}
+	}
+}
+
+func (w *writes) heard(m *message) {
+	if m.call == nil {
+		return
+	}
+	if note, attempt := m.call.note, w.audit.probe.attempt; note != nil && note.Kind == traffic.NoteReadBack && attempt.attempts("write") != "" {
+		w.readBack(m, attempt)
+		return
+	}
+	for _, h := range m.hits {
+		record, ok := w.aimed.get(h.key)
+		if !ok || record.owner != m.to || h.value.is(address|public) {
+			continue
+		}
+		m.claimFrom(h.owner)
+		w.audit.ledger.checked("write/update")
+		summary := fmt.Sprintf("%s changed %s's record with %s", h.owner, m.to, h.value.from.what)
+		c := m.crossing("write/update", m.to, stronger(record.basis, h.basis), summary, h.text, record.proof, h.proof)
+		c.recipient, c.place, c.settle = h.owner, h.value.from.place(), h.settle
+		if record.basis == Inferred {
+			c.recheck = h.recheck
+		}
+		w.audit.ledger.cross(c)
+	}
+}
+
+// readBack judges a probe's attempt by what the owner finds afterwards.
+func (w *writes) readBack(m *message, attempt *call) {
+	l, c, rule := w.audit.ledger, m.call, attempt.note.Rule
+	l.checked(rule)
+	_, his := m.claimFrom(attempt.user)
+	switch {
+	case his:
+	case c.outcome == failed || c.outcome == accepted && c.brings(c.note.Value):
+		return
+	case attempt.outcome != accepted || c.exchange.status == http.StatusUnauthorized:
+		w.audit.probe.fail(l, c.note, "the owner cannot read the record back, though the server did not accept the other caller's change",
+			"check that a record can be read more than once, and that nothing else changes it during the probe")
+		return
+	}
+	verb := "changed"
+	if rule == "write/delete" {
+		verb = "deleted"
+	}
+	found := m.crossing(rule, m.to, Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.user, verb, m.to, attempt.origin.what), "", attempt.evidence())
+	found.recipient, found.place = attempt.user, attempt.origin.place()
+	l.cross(found)
+}
