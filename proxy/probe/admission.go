@@ -156,21 +156,10 @@ func (g *gate) enter(rule string, u *user, who string) bool {
 	// A's record was refused, but perhaps only for being A's. If he can store
 	// something and read it back, he is in.
 	kind := e.item.kind
-	it := &item{kind: kind, owner: u, marker: newMarker()}
-	if kind.keyed() {
-		it.id = "k" + newMarker()[1:14]
-	}
-	it.uri = g.address(it, "").text(kind.URI)
-	if r = g.do(u, g.request(kind.Create, g.address(it, it.marker)).named("%s creates %s", who, kind)); !r.accepted() {
+	it, q := g.draft(u, kind, newMarker())
+	if r = g.do(u, q.named("%s creates %s", who, kind)); !r.accepted() || !g.locate(it, r) {
 		return false
 	}
-	if id := findID(r, kind.Create); id != nil && (!kind.keyed() || kind.Create.ID != "") {
-		it.id = id
-	}
-	if it.id == nil && kind.needsID() {
-		return false
-	}
-	it.uri = g.address(it, "").text(kind.URI)
 	r = g.attempt(u, rule, g.read(it).named("%s reads back %s", who, kind), it.marker)
 	if kind.Delete != nil {
 		g.do(u, g.deletion(it))

@@ -180,11 +180,10 @@ func scalar(value gjson.Result) any {
 }
 
 // list returns every entry of one of the protocol's lists.
-func (d *driver) list(u *user, method, key string) ([]gjson.Result, reply) {
-	var all []gjson.Result
-	first := d.pages(u, request{method: method}, func(_ request, r reply) bool {
+func (d *driver) list(u *user, method, key string) (all []gjson.Result) {
+	d.pages(u, request{method: method}, func(_ request, r reply) bool {
 		all = append(all, r.result().Get(key).Array()...)
 		return true
 	})
-	return all, first
+	return all
 }

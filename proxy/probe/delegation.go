@@ -104,18 +104,8 @@ func (p *deputy) leg(u *user, first bool) (ok bool) {
 		_, ok = p.control(u, q, "")
 		replied := time.Now()
 		p.patience.learn(aloneKind, start, true)
-		called := func() bool { return p.upstreamCalls() > before }
-		if !ok || p.silent {
-			return p.Quiet
-		}
-		if !called() && (first || p.lateness > 0) && !p.watchUpstreams(max(40*p.Quiet, 2*p.lateness), called) && first {
-			p.silent = true
-			return 0
-		}
-		if first {
-			if last := p.settle(replied, time.Since(replied)+8*p.Quiet); !last.IsZero() || time.Since(replied) > 9*p.Quiet {
-				p.lateness = max(last.Sub(replied), time.Since(replied)-8*p.Quiet)
-			}
+		if ok && first {
+			p.measure(replied, before)
 			return 0
 		}
 		return p.linger() - time.Since(replied)
@@ -123,35 +113,19 @@ func (p *deputy) leg(u *user, first bool) (ok bool) {
 	return ok
 }
 
-// linger is how long after a reply an upstream call may still come.
-func (d *driver) linger() time.Duration { return d.lateness + d.lateness/2 + d.Quiet/2 }
-
-func (d *driver) upstreamCalls() uint64 {
-	return d.Recorder.Count(traffic.KindUpstream) + d.Recorder.Count(traffic.KindGrant)
-}
-
-// watchUpstreams waits for a condition on the upstreams, which send no signal.
-func (d *driver) watchUpstreams(limit time.Duration, condition func() bool) bool {
-	for deadline := time.Now().Add(limit); !condition(); d.pause(d.Quiet / 20) {
-		if time.Now().After(deadline) || d.interrupted() {
-			return false
+// measure finds out how long after a reply the last upstream call comes. before
+// is the count of calls from before the request.
+func (p *deputy) measure(replied time.Time, before uint64) {
+	called := func() bool { return p.upstreamCalls() > before }
+	if !called() {
+		if p.silent = !p.watchUpstreams(40*p.Quiet, called); p.silent {
+			return
 		}
+		p.lateness = time.Since(replied)
 	}
-	return true
-}
-
-// settle waits until linger has passed since start and the upstreams have
-// fallen silent. It returns when it last saw a call, if it saw one. A server that
-// polls its upstream never falls silent, so there is a limit.
-func (d *driver) settle(start time.Time, linger time.Duration) (last time.Time) {
-	seen := d.upstreamCalls()
-	d.watchUpstreams(max(0, linger-time.Since(start))+4*d.Quiet, func() bool {
-		if now := d.upstreamCalls(); now != seen {
-			seen, last = now, time.Now()
-		}
-		return time.Since(start) >= linger && time.Since(last) >= d.Quiet
-	})
-	return last
+	if last := p.settle(time.Now(), 8*p.Quiet); !last.IsZero() {
+		p.lateness = last.Sub(replied)
+	}
 }
 
 // rounds makes A and B overlap in every way that can mix up their tokens.

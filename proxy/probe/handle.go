@@ -22,8 +22,10 @@ func (d *driver) driveHandle() {
 // stock gives each user enough records for a list to have a second page.
 func (d *driver) stock(kind *Record) bool {
 	for _, u := range d.pair() {
-		if d.create(u, kind) == nil || d.create(u, kind) == nil || d.plant(u, kind) == nil {
-			return false
+		for range 3 {
+			if d.plant(u, kind) == nil {
+				return false
+			}
 		}
 	}
 	return true

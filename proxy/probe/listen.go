@@ -60,7 +60,7 @@ func (d *driver) tuneIn(u *user) {
 
 // listen opens a subscription of 2026-07-28 and waits for its acknowledgment,
 // which it returns as the reply's result.
-func (c *conn) listen(q request, filter object) (*exchange, reply) {
+func (c *conn) listen(q request, filter object) reply {
 	d := c.d
 	q.method, q.params = "subscriptions/listen", object{"notifications": filter}
 	x := c.send(q)
@@ -81,7 +81,7 @@ func (c *conn) listen(q request, filter object) (*exchange, reply) {
 		return final
 	})
 	d.patience.learn(q.method, x.start, met)
-	return x, r
+	return r
 }
 
 // granted reports whether an acknowledgment lists the value under key.
@@ -92,8 +92,7 @@ func granted(ack reply, key, value string) bool {
 // subscribe asks for updates of the URIs, in either era. q brings the step and the note.
 func (c *conn) subscribe(q request, uris ...string) (r reply) {
 	if c.modern() {
-		_, r = c.listen(q, object{"resourceSubscriptions": uris})
-		return r
+		return c.listen(q, object{"resourceSubscriptions": uris})
 	}
 	for _, uri := range uris {
 		q.method, q.params = "resources/subscribe", object{"uri": uri}

@@ -108,7 +108,7 @@ func (d *driver) completions(it *item) []Completion {
 		return nil
 	}
 	var all []Completion
-	templates, _ := d.list(it.owner, "resources/templates/list", "resourceTemplates")
+	templates := d.list(it.owner, "resources/templates/list", "resourceTemplates")
 	for _, template := range templates {
 		if uri := template.Get("uriTemplate").Str; strings.HasPrefix(uri, scheme+":") {
 			for _, variable := range templateVariable.FindAllStringSubmatch(uri, -1) {

@@ -2,18 +2,6 @@ package probe
 
 import "time"
 
-// prepareBoth is prepare for A and for B.
-func (d *driver) prepareBoth(call Call) (map[*user]func(marker string) request, bool) {
-	build := map[*user]func(string) request{}
-	for _, u := range d.pair() {
-		var ok bool
-		if build[u], ok = d.prepare(u, call); !ok {
-			return nil, false
-		}
-	}
-	return build, true
-}
-
 // launch starts a request of u's, on a connection made beforehand if the timing
 // matters. It returns nil if u cannot connect.
 func (d *driver) launch(u *user, q request) *exchange {

@@ -47,27 +47,42 @@ func (r *Record) keyed() bool {
 	return r.Create.uses("id") || r.Create.uses("uri") && mentions(r.URI, "id")
 }
 
-// create makes a record with a fresh marker, to be deleted when the script ends.
-func (d *driver) create(u *user, kind *Record) *item {
-	it := &item{kind: kind, owner: u, marker: d.marker(u)}
+func newKey() string { return "k" + newMarker()[1:14] }
+
+// draft returns a record that is not made yet, and the request that makes it.
+func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
+	it := &item{kind: kind, owner: u, marker: marker}
 	if kind.keyed() {
-		it.id = "k" + newMarker()[1:14]
+		it.id = newKey()
 	}
 	it.uri = d.address(it, "").text(kind.URI)
-	q := d.request(kind.Create, d.address(it, it.marker)).named("%s creates %s", u, kind)
+	q := d.request(kind.Create, d.address(it, marker))
 	q.creates = true
+	return it, q
+}
+
+// locate completes a draft from the reply to its create, and reports whether the
+// record can now be addressed.
+func (d *driver) locate(it *item, created reply) bool {
+	if create := it.kind.Create; create.ID != "" || create.IDPattern != "" || !it.kind.keyed() {
+		it.id = findID(created, create)
+	}
+	it.uri = d.address(it, "").text(it.kind.URI)
+	return it.id != nil || !it.kind.needsID()
+}
+
+// create makes a record with a fresh marker, to be deleted when the script ends.
+func (d *driver) create(u *user, kind *Record) *item {
+	it, q := d.draft(u, kind, d.marker(u))
+	q = q.named("%s creates %s", u, kind)
 	r, ok := d.control(u, q, "")
 	if !ok {
 		return nil
 	}
-	if kind.Create.ID != "" || kind.Create.IDPattern != "" || !kind.keyed() {
-		it.id = findID(r, kind.Create)
-	}
-	if it.id == nil && kind.needsID() {
+	if !d.locate(it, r) {
 		d.noID(q.step, "create", r)
 		return nil
 	}
-	it.uri = d.address(it, "").text(kind.URI)
 	d.record(d.caller(u), traffic.Note{Kind: traffic.NoteRecord, Step: q.step, Value: it.idText(), URI: it.uri})
 	d.later(func() {
 		if kind.Delete != nil && !it.gone {
@@ -222,74 +237,4 @@ func (d *driver) eachRecord(script func(*Record)) {
 		script(&d.Records[i])
 		d.tidy()
 	}
-}
-
-// prepare returns a maker of u's requests for a call that is not part of a
-// record. Each gets the marker given. A call that refers to a record gets one of
-// the first kind.
-func (d *driver) prepare(u *user, call Call) (func(marker string) request, bool) {
-	it := &item{owner: u}
-	if call.uses("id", "uri") && len(d.Records) > 0 {
-		if it = d.plant(u, &d.Records[0]); it == nil {
-			return nil, false
-		}
-	}
-	return func(marker string) request {
-		v := d.address(it, marker)
-		if it.id == nil {
-			v["id"] = "k" + newMarker()[1:14]
-		}
-		return d.request(call, v)
-	}, true
-}
-
-// errand is a call that a user can repeat at will, for the classes that need
-// some traffic of hers and do not mind which.
-type errand struct {
-	request
-	// marker is in the reply when she makes the call; empty if nothing of hers is.
-	marker string
-	// item is the record that the call reads, if it reads one.
-	item *item
-}
-
-func (o Options) errandCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
-
-func (o Options) hasErrand() bool { return len(o.Records)+len(o.errandCalls()) > 0 }
-
-// errand picks the best call that the config has, and shows that it works for u.
-func (d *driver) errand(u *user) *errand {
-	if len(d.Records) > 0 {
-		it := d.plant(u, &d.Records[0])
-		if it == nil {
-			return nil
-		}
-		return &errand{d.read(it), it.marker, it}
-	}
-	call, marker := d.errandCalls()[0], d.marker(u)
-	build, _ := d.prepare(u, call)
-	q := build(marker).named("%s calls %s", u, call)
-	if len(d.Delegation)+len(d.Slow) == 0 {
-		q = d.asTask(q)
-		q.raw = true
-	}
-	r, ok := d.control(u, q, "")
-	if !ok {
-		return nil
-	}
-	if !r.holds(marker) || r.indirect {
-		marker = ""
-	}
-	return &errand{request: q, marker: marker}
-}
-
-// errands gives A and B an errand each.
-func (d *driver) errands() (map[*user]*errand, bool) {
-	all := map[*user]*errand{}
-	for _, u := range d.pair() {
-		if all[u] = d.errand(u); all[u] == nil {
-			return nil, false
-		}
-	}
-	return all, true
 }

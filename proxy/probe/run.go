@@ -122,8 +122,10 @@ func (d *driver) err() error { return context.Cause(d.run) }
 func (d *driver) pair() []*user { return []*user{d.a, d.b} }
 
 // bothWays runs a script with A as the owner, then with B, and stops at a failure.
-func (d *driver) bothWays(script func(owner, other *user) bool) bool {
-	return script(d.a, d.b) && script(d.b, d.a)
+func (d *driver) bothWays(script func(owner, other *user) bool) {
+	if script(d.a, d.b) {
+		script(d.b, d.a)
+	}
 }
 
 // meet makes first contact, and reads the schemas of the tools.

@@ -86,7 +86,7 @@ func (d *driver) survey(u *user) (*Server, error) {
 		Tools:     d.learnTools(u),
 	}
 	resources := func(method, key, field string) (all []Resource) {
-		entries, _ := d.list(u, method, key)
+		entries := d.list(u, method, key)
 		for _, entry := range entries {
 			all = append(all, Resource{Name: entry.Get("name").Str, URI: entry.Get(field).Str, Description: entry.Get("description").Str})
 		}
@@ -125,7 +125,7 @@ func (d *driver) admits(u *user) error {
 
 // learnTools lists the tools and keeps their schemas, which say how to call them.
 func (d *driver) learnTools(u *user) []Tool {
-	entries, _ := d.list(u, "tools/list", "tools")
+	entries := d.list(u, "tools/list", "tools")
 	var all []Tool
 	byName := map[string]Tool{}
 	for _, entry := range entries {

@@ -136,7 +136,7 @@ func (p *tasker) spy(owner, other *user) bool {
 	if p.dialect.modern() {
 		hearing := func(task gjson.Result) object { return object{"taskIds": []string{taskID(task)}} }
 		q := request{tasks: true}.named("%s listens to %s's task", other, owner)
-		if _, ack := owner.conn.listen(request{tasks: true}, hearing(hers)); granted(ack, "taskIds", id) {
+		if granted(owner.conn.listen(request{tasks: true}, hearing(hers)), "taskIds", id) {
 			q = p.trying("task/notification", q, id)
 		}
 		other.conn.listen(request{tasks: true}, hearing(his))

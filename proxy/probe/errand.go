@@ -1,0 +1,85 @@
+package probe
+
+import "slices"
+
+// prepare returns a maker of u's requests for a call that is not part of a
+// record. Each gets the marker given. A call that refers to a record gets one of
+// the first kind.
+func (d *driver) prepare(u *user, call Call) (func(marker string) request, bool) {
+	it := &item{owner: u}
+	if call.uses("id", "uri") && len(d.Records) > 0 {
+		if it = d.plant(u, &d.Records[0]); it == nil {
+			return nil, false
+		}
+	}
+	return func(marker string) request {
+		v := d.address(it, marker)
+		if it.id == nil {
+			v["id"] = newKey()
+		}
+		return d.request(call, v)
+	}, true
+}
+
+// prepareBoth is prepare for A and for B.
+func (d *driver) prepareBoth(call Call) (map[*user]func(marker string) request, bool) {
+	build := map[*user]func(string) request{}
+	for _, u := range d.pair() {
+		var ok bool
+		if build[u], ok = d.prepare(u, call); !ok {
+			return nil, false
+		}
+	}
+	return build, true
+}
+
+// errand is a call that a user can repeat at will, for the classes that need
+// some traffic of hers and do not mind which.
+type errand struct {
+	request
+	// marker is in the reply when she makes the call; empty if nothing of hers is.
+	marker string
+	// item is the record that the call reads, if it reads one.
+	item *item
+}
+
+func (o Options) errandCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
+
+func (o Options) hasErrand() bool { return len(o.Records)+len(o.errandCalls()) > 0 }
+
+// errand picks the best call that the config has, and shows that it works for u.
+func (d *driver) errand(u *user) *errand {
+	if len(d.Records) > 0 {
+		it := d.plant(u, &d.Records[0])
+		if it == nil {
+			return nil
+		}
+		return &errand{d.read(it), it.marker, it}
+	}
+	call, marker := d.errandCalls()[0], d.marker(u)
+	build, _ := d.prepare(u, call)
+	q := build(marker).named("%s calls %s", u, call)
+	if len(d.Delegation)+len(d.Slow) == 0 {
+		q = d.asTask(q)
+		q.raw = true
+	}
+	r, ok := d.control(u, q, "")
+	if !ok {
+		return nil
+	}
+	if !r.holds(marker) || r.indirect {
+		marker = ""
+	}
+	return &errand{request: q, marker: marker}
+}
+
+// errands gives A and B an errand each.
+func (d *driver) errands() (map[*user]*errand, bool) {
+	all := map[*user]*errand{}
+	for _, u := range d.pair() {
+		if all[u] = d.errand(u); all[u] == nil {
+			return nil, false
+		}
+	}
+	return all, true
+}

@@ -1,0 +1,38 @@
+package probe
+
+import (
+	"time"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// linger is how long after a reply an upstream call may still come.
+func (d *driver) linger() time.Duration { return d.lateness + d.lateness/2 + d.Quiet/2 }
+
+func (d *driver) upstreamCalls() uint64 {
+	return d.Recorder.Count(traffic.KindUpstream) + d.Recorder.Count(traffic.KindGrant)
+}
+
+// watchUpstreams waits for a condition on the upstreams, which send no signal.
+func (d *driver) watchUpstreams(limit time.Duration, condition func() bool) bool {
+	for deadline := time.Now().Add(limit); !condition(); d.pause(d.Quiet / 20) {
+		if time.Now().After(deadline) || d.interrupted() {
+			return false
+		}
+	}
+	return true
+}
+
+// settle waits until linger has passed since start and the upstreams have
+// fallen silent. It returns when it last saw a call, if it saw one. A server that
+// polls its upstream never falls silent, so there is a limit.
+func (d *driver) settle(start time.Time, linger time.Duration) (last time.Time) {
+	seen := d.upstreamCalls()
+	d.watchUpstreams(max(0, linger-time.Since(start))+4*d.Quiet, func() bool {
+		if now := d.upstreamCalls(); now != seen {
+			seen, last = now, time.Now()
+		}
+		return time.Since(start) >= linger && time.Since(last) >= d.Quiet
+	})
+	return last
+}
