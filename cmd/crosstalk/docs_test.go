@@ -1,0 +1,54 @@
+package main
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+)
+
+func readText(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return strings.ReplaceAll(string(text), "\r\n", "\n")
+}
+
+func TestTheReadmesCommandsAreInItsScript(t *testing.T) {
+	script := readText(t, "testdata/script/readme.txtar")
+	command := regexp.MustCompile(`(?m)^(?:go run \./cmd/)?(crosstalk [^#\n]*[^#\s])`)
+	for _, page := range []string{"../../README.md", "../../docs/getting-started.md"} {
+		found := command.FindAllStringSubmatch(readText(t, page), -1)
+		if len(found) == 0 {
+			t.Errorf("%s shows no command", page)
+		}
+		for _, match := range found {
+			if line := strings.ReplaceAll(match[1], "http://127.0.0.1:8000/mcp", "$TARGET"); !strings.Contains(script, " "+line+"\n") {
+				t.Errorf("%s shows %q, which readme.txtar does not run", page, match[1])
+			}
+		}
+	}
+}
+
+func TestEveryFlagIsInTheManual(t *testing.T) {
+	manual := readText(t, "../../docs/commands.md")
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		cmd.LocalFlags().VisitAll(func(f *pflag.Flag) {
+			if !regexp.MustCompile("--" + f.Name + "[ `]").MatchString(manual) {
+				t.Errorf("docs/commands.md lacks --%s of %s", f.Name, cmd.CommandPath())
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			if sub.Name() != "completion" {
+				visit(sub)
+			}
+		}
+	}
+	visit((&app{}).rootCommand())
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/child"
+)
+
+// lateCalls is how long the upstreams stay up after the command, for a server
+// that calls them after it has replied.
+const lateCalls = 250 * time.Millisecond
+
+func (a *app) runCommand() *cobra.Command {
+	var forward bool
+	cmd := &cobra.Command{
+		Use:   "run [flags] -- COMMAND...",
+		Short: "Watch the traffic of a test command",
+		Long: `Run the proxy, the upstreams and the test login server for as long as COMMAND
+runs. The command finds the server's URL through the proxy in CROSSTALK_URL, and
+its output passes through.
+
+A leak exits 1. Otherwise a command that failed exits 2.`,
+		Example: "  crosstalk run --target http://127.0.0.1:8000/mcp -- npm test\n  crosstalk run --forward --report crosstalk.sarif -- pytest",
+		Args:    between(1, -1, "crosstalk run --target http://127.0.0.1:8000/mcp -- npm test"),
+		RunE:    func(_ *cobra.Command, args []string) error { return a.run(args, forward) },
+	}
+	cmd.Flags().SetInterspersed(false)
+	a.flags.addConfig(cmd)
+	a.flags.addTarget(cmd)
+	a.flags.addNetwork(cmd, "a free port")
+	a.flags.addWatching(cmd)
+	a.flags.addOutputs(cmd)
+	cmd.Flags().BoolVar(&forward, "forward", false, "also export the proxy and CA variables that Node, Python and curl read")
+	return cmd
+}
+
+func (a *app) run(command []string, forward bool) error {
+	signals := make(chan os.Signal, 4)
+	signal.Notify(signals, stopSignals()...)
+	stop, hurry := onSignals()
+	cfg, err := a.flags.loadHTTP()
+	if err != nil {
+		return err
+	}
+	if cfg.Target == "" && !forward {
+		return errors.New("there is no target for CROSSTALK_URL to lead to\nhint: add --target URL; or --forward, for tests that follow HTTP_PROXY")
+	}
+	if err := checkProgram(command[0]); err != nil {
+		return err
+	}
+	s, err := a.newSession(cfg, sessionOptions{results: a.Out, child: command})
+	if err != nil {
+		return err
+	}
+	defer s.abandon()
+	if err := s.startWatching(stop, cfg.Listen); err != nil {
+		return err
+	}
+	env, err := s.addresses()
+	if err != nil {
+		return err
+	}
+	if forward {
+		more, remove, err := s.forwarding()
+		if err != nil {
+			return err
+		}
+		defer remove()
+		env = append(env, more...)
+	}
+	s.announceBackstage()
+	suite, err := child.Start(command, env)
+	if err != nil {
+		return fmt.Errorf("cannot run %.60q: %w\nhint: a script needs a #! line, or its interpreter before it", command[0], cause(err))
+	}
+	if err := s.capture.open(); err != nil {
+		a.Error(err)
+	}
+	watching, stopWatching := context.WithCancel(stop)
+	go a.watchReports(watching)
+	suiteErr := suite.Wait(signals)
+	stopWatching()
+	if suiteErr != nil {
+		suiteErr = fmt.Errorf("the test command failed: %w\nhint: the verdict covers only the traffic that it did send; its own output is above", suiteErr)
+	}
+	if len(s.Upstreams) > 0 {
+		time.Sleep(lateCalls)
+	}
+	return errors.Join(s.finish(hurry), suiteErr)
+}

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync/atomic"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/analyzers/report"
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// session is a live run that ends in a verdict: the rig, the analyzers and the
+// places that their results go to.
+type session struct {
+	*rig.Rig
+	app     *app
+	results *console.Stream
+	audit   *analyzers.Audit
+	capture *lateCapture
+	// page is the live report, once it is served.
+	page atomic.Pointer[report.Live]
+	// answered is set once the server has replied to anything.
+	answered atomic.Bool
+}
+
+// sessionOptions holds what differs between the commands that start a session.
+type sessionOptions struct {
+	// results takes the findings and the summary.
+	results *console.Stream
+	// child is the end of the command line that is another program's.
+	child []string
+	// required lists the classes that the command line names.
+	required []string
+}
+
+// newRig checks whom the config would have Crosstalk contact.
+func (a *app) newRig(cfg *config.Config) (_ *rig.Rig, err error) {
+	o := rig.Options{LoadCA: loadCA, AllowRemote: a.flags.allowRemote, Log: a.Log}
+	if cfg.Login != nil {
+		if o.KeyDir, err = keyDir(); err != nil {
+			return nil, err
+		}
+	}
+	return rig.New(cfg, o)
+}
+
+// newSession checks the guard and the output files, and starts the recording.
+// It opens no port and creates no file. The caller defers abandon.
+func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err error) {
+	s := &session{app: a, results: o.results}
+	if s.Rig, err = a.newRig(cfg); err != nil {
+		return nil, err
+	}
+	if err := checkReports(a.flags.reports, a.flags.capture, cfg.Path); err != nil {
+		return nil, err
+	}
+	if s.capture, err = newLateCapture(a.flags.capture, a.flags.overwrite, a.Error); err != nil {
+		return nil, err
+	}
+	s.audit = analyzers.New(analyzers.Options{OnFinding: s.showFinding})
+	observers := []traffic.Observer{s.audit, s}
+	if s.capture != nil {
+		observers = append(observers, s.capture)
+	}
+	run := traffic.Run{Version: version(), Command: commandLine(os.Args[1:], o.child), Target: rig.WithoutQuery(cfg.Target), Required: o.required}
+	if len(cfg.Command) > 0 {
+		run.Target = programName(cfg.Command)
+	}
+	return s, s.Record(run, observers...)
+}
+
+func (s *session) Observe(e *traffic.Event) {
+	if e.Kind == traffic.KindResponse {
+		s.answered.Store(true)
+	}
+}
+
+func (s *session) showFinding(f analyzers.Finding) {
+	_ = report.Finding(s.results, f, s.results.Style) // the stream remembers a failure
+	if page := s.page.Load(); page != nil {
+		page.Refresh()
+	}
+}
+
+// startWatching starts every listener of a command that watches other programs'
+// traffic. The proxy's port opens last, so that whoever waits for it finds the
+// rest ready.
+func (s *session) startWatching(ctx context.Context, listen string) error {
+	if err := s.Label(ctx); err != nil {
+		return err
+	}
+	ca, err := loadCA()
+	if err != nil {
+		return err
+	}
+	if err := s.StartBackstage(); err != nil {
+		return err
+	}
+	if f := s.app.flags; f.ui || f.uiListen != "" {
+		page, err := report.Serve(f.uiListen, s.audit.Result, report.Options{AllowRemote: f.allowRemote})
+		if err != nil {
+			return err
+		}
+		s.page.Store(page)
+	}
+	return s.StartProxy(listen, ca)
+}
+
+// announceBackstage logs the addresses that the server under test must use.
+func (s *session) announceBackstage() {
+	if s.Login != nil {
+		names := s.Config.Login.Issuers
+		if len(names) == 0 {
+			names = []string{""}
+		}
+		for _, name := range names {
+			s.Log.Info().Str("issuer", s.Login.Issuer(name)).Str("jwks", s.Login.JWKSURL(name)).Str("token", s.Login.TokenURL(name)).Msg("test login server")
+		}
+	}
+	for i, u := range s.Upstreams {
+		s.Log.Info().Str("name", s.Config.Upstreams[i].Name).Str("url", u.URL()).Msg("upstream")
+	}
+	if page := s.page.Load(); page != nil {
+		s.Log.Info().Str("url", page.URL()).Msg("live report")
+	}
+}
+
+// finish ends the run, gives its verdict in every form that was asked for, and
+// returns what could not be written. Open requests are cut off once hurry ends.
+func (s *session) finish(hurry context.Context) error {
+	s.Stop(hurry)
+	_ = s.capture.open() // close returns the same error
+	captureErr := s.capture.close()
+	result := s.audit.Result()
+	s.app.code = exitCode(result.Verdict)
+	reportErr := s.app.writeReports(result, s.Config)
+
+	style := s.results.Style
+	style.Streamed = true
+	return errors.Join(report.Text(s.results, result, style), captureErr, reportErr)
+}
+
+// abandon stops whatever still runs, and reports nothing.
+func (s *session) abandon() {
+	now, cancel := context.WithCancel(context.Background())
+	cancel()
+	s.Stop(now)
+	_ = s.capture.close() // finish has reported it, or there was no run to record
+	if page := s.page.Load(); page != nil {
+		_ = page.Close()
+	}
+}
