@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"bytes"
 	"strings"
 	"unsafe"
 
@@ -14,6 +15,7 @@ type decoder struct {
 	// recent and older together hold at least the last window definitions.
 	recent, older map[string]*credential
 	definitions   int
+	rest          []byte
 }
 
 // A line is one of an event, a first line that names a format, or neither: a
@@ -25,13 +27,13 @@ type line struct {
 
 // line reports whether b is a whole, well-formed line. It keeps no part of b.
 func (dec *decoder) line(b []byte) (line, bool) {
-	// Every reader of a field copies what it keeps, so the line need not be copied too.
-	s := unsafe.String(unsafe.SliceData(b), len(b))
-	if !valid(s) {
+	b, body := dec.cutBody(b)
+	if body == nil && !valid(b) {
 		return line{}, false
 	}
-	obj := gjson.Parse(s)
-	if !strings.HasPrefix(s, `{"seq":`) {
+	// Every reader of a field copies what it keeps, so the line need not be copied too.
+	obj := gjson.Parse(unsafe.String(unsafe.SliceData(b), len(b)))
+	if !bytes.HasPrefix(b, []byte(`{"seq":`)) {
 		if name := obj.Get("format"); strings.HasPrefix(name.Str, formatFamily) {
 			return line{format: readString(name)}, true
 		}
@@ -43,7 +45,25 @@ func (dec *decoder) line(b []byte) (line, bool) {
 	if !eventFields.read(dec, e, obj) || !complete(e) {
 		return line{}, false
 	}
+	if body != nil {
+		e.Body = bytes.Clone(body)
+	}
 	return line{event: e}, true
+}
+
+// cutBody splits a line that ends in a body into two valid parts, which spares the
+// bulk of the line a second scan. It returns any other line as it is.
+func (dec *decoder) cutBody(b []byte) (rest, body []byte) {
+	before, after, _ := bytes.Cut(b, []byte(`,"body":`))
+	body, closed := bytes.CutSuffix(after, []byte("}"))
+	if !closed || len(before) > readSize {
+		return b, nil
+	}
+	dec.rest = append(append(dec.rest[:0], before...), '}')
+	if body = bytes.TrimSpace(body); !valid(dec.rest) || !valid(body) {
+		return b, nil
+	}
+	return dec.rest, body
 }
 
 // complete reports whether e has the part that observers rely on for its kind.

@@ -240,9 +240,8 @@ func quotedJSON[T any](name string, at func(*T) *json.RawMessage) field[T] {
 			}
 		},
 		read: func(_ *decoder, v *T, value gjson.Result) bool {
-			s := readString(value)
-			*at(v) = json.RawMessage(s)
-			return value.Type == gjson.String && valid(s)
+			*at(v) = json.RawMessage(readString(value))
+			return value.Type == gjson.String && valid(*at(v))
 		},
 	}
 }

@@ -82,6 +82,7 @@ var runFields = fields[traffic.Run]{
 	text("command", func(r *traffic.Run) *string { return &r.Command }),
 	text("target", func(r *traffic.Run) *string { return &r.Target }),
 	text("authorized_by", func(r *traffic.Run) *string { return &r.AuthorizedBy }),
+	texts("required", func(r *traffic.Run) *[]string { return &r.Required }),
 	rawJSON("policy", func(r *traffic.Run) *json.RawMessage { return &r.Policy }),
 	quotedJSON("policy_text", func(r *traffic.Run) *json.RawMessage { return &r.Policy }),
 }

@@ -99,6 +99,16 @@ func TestRoundTrip(t *testing.T) {
 	})
 }
 
+func TestHeaderNamedBody(t *testing.T) {
+	events := run(epoch, time.Second, alice)
+	for _, e := range events {
+		e.Headers = map[string]string{"a": "1", "body": "2"}
+	}
+	if got := read(t, encode(events)); !reflect.DeepEqual([]*event(got), events) {
+		t.Errorf("got %s", show(got))
+	}
+}
+
 func TestTimeKeepsItsZone(t *testing.T) {
 	at := epoch.Add(123456789).In(time.FixedZone("", -(3*3600 + 1800)))
 	if got := read(t, encode(run(at, 0)))[0].Time; show(got) != show(at) {

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tidwall/gjson"
+
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -23,7 +25,7 @@ func checkAnyInput(t *testing.T, text string) {
 	}
 	enc, dec := newEncoder(), decoder{}
 	for i, e := range got {
-		if i > 0 && e.Seq <= got[i-1].Seq || !complete(e) || e.Body != nil && !valid(string(e.Body)) {
+		if i > 0 && e.Seq <= got[i-1].Seq || !complete(e) || e.Body != nil && !gjson.ValidBytes(e.Body) {
 			t.Fatalf("event %d is unfit: %+v", i, e)
 		}
 		enc.buf = enc.buf[:0]

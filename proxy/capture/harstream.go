@@ -29,7 +29,7 @@ func (e *entry) setMessages(raw gjson.Result) {
 	cut := parser.Pending()
 	// Some clients take a last event that lacks its blank line.
 	parser.Feed([]byte("\n\n"), func(event sse.Event) {
-		if valid(string(event.Data)) {
+		if valid(event.Data) {
 			add(event)
 			cut = false
 		}

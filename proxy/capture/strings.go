@@ -5,6 +5,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/gjson"
 )
 
@@ -68,11 +69,11 @@ func readString(r gjson.Result) string {
 }
 
 // valid reports whether s is JSON that nests no deeper than maxDepth.
-func valid(s string) bool {
-	return (len(s) <= maxDepth || !tooDeep(s)) && gjson.Valid(s)
+func valid(s []byte) bool {
+	return (len(s) <= maxDepth || !tooDeep(s)) && json.Valid(s)
 }
 
-func tooDeep(s string) bool {
+func tooDeep(s []byte) bool {
 	depth, quoted := 0, false
 	for i := 0; i < len(s) && depth <= maxDepth; i++ {
 		switch c := s[i]; {
