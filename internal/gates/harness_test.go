@@ -4,7 +4,6 @@ package gates
 
 import (
 	"encoding/json"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,20 +17,8 @@ import (
 // runLimit is how long one crosstalk command may take.
 const runLimit = 5 * time.Minute
 
-var binaryDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binaryDir, err = os.MkdirTemp("", "crosstalk-gates"); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(2)
-	}
-	defer os.RemoveAll(binaryDir)
-	m.Run()
-}
-
 var buildBinary = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-o", binaryDir+string(filepath.Separator), "../../cmd/crosstalk").CombinedOutput()
+	return exec.Command("go", "build", "-o", scratch+string(filepath.Separator), "../../cmd/crosstalk").CombinedOutput()
 })
 
 // binary returns the path of crosstalk, built once for all gates.
@@ -40,7 +27,7 @@ func binary(t *testing.T) string {
 	if out, err := buildBinary(); err != nil {
 		t.Fatalf("building crosstalk: %v\n%s", err, out)
 	}
-	return filepath.Join(binaryDir, "crosstalk")
+	return filepath.Join(scratch, "crosstalk")
 }
 
 // cached returns a path in the folder that the install scripts fill.
