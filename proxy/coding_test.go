@@ -97,6 +97,8 @@ func TestWhatCannotBeReadPassesAsAGap(t *testing.T) {
 	for name, c := range map[string]struct{ body, coding, as, shape string }{
 		"broken JSON":      {`{"jsonrpc":`, "", message, "request gap response"},
 		"broken event":     {"data: {\n\n", "", stream, "request gap response gap message close:server"},
+		"no events":        {ping, "", stream, "request response gap close:server"},
+		"short and wrong":  {"{}", "gzip", stream, "request gap response gap close:server"},
 		"unknown coding":   {ping, "lzma", message, "request gap gap response"},
 		"so on a stream":   {ping, "lzma", stream, "request gap response gap close:server"},
 		"wrong coding":     {ping, "gzip", message, "request gap gap response"},

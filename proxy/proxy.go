@@ -144,6 +144,8 @@ func (p *Proxy) newRelay() *goproxy.ProxyHttpServer {
 	relay := goproxy.NewProxyHttpServer()
 	relay.Tr = p.guard.Transport(p.opts.RootCAs)
 	relay.Tr.DialContext = p.dial
+	// Node and uvicorn close an idle connection after 5 s, and a POST that meets that close cannot be retried.
+	relay.Tr.IdleConnTimeout = 4 * time.Second
 	relay.ConnectDial = nil // it would follow HTTPS_PROXY, past the guard
 	relay.KeepAcceptEncoding = true
 	relay.KeepHeader = true // the exchange strips hop-by-hop headers itself
@@ -205,6 +207,7 @@ func (p *Proxy) CloseIdleConnections() { p.relay.Tr.CloseIdleConnections() }
 // proxy. If ctx ends first, it closes the proxy and returns the context's error.
 func (p *Proxy) Shutdown(ctx context.Context) error {
 	p.listener.Close()
+	p.server.SetKeepAlivesEnabled(false)
 	return errors.Join(p.open.drain(ctx), p.Close())
 }
 
@@ -226,6 +229,10 @@ func (p *Proxy) Close() error {
 type libraryLog struct{ *tap }
 
 func (l libraryLog) Write(line []byte) (int, error) {
-	l.log.Debug().Msg(l.rec.Redact(strings.TrimSpace(string(line))))
+	text, level := strings.TrimSpace(string(line)), zerolog.DebugLevel
+	if strings.Contains(text, "panic serving") {
+		level = zerolog.ErrorLevel
+	}
+	l.log.WithLevel(level).Msg(l.rec.Redact(text))
 	return len(line), nil
 }

@@ -115,13 +115,14 @@ func (x *exchange) relayMessage() error {
 	err := x.hold(wire.MaxMessage, func(raw []byte, err error) {
 		var decoded []byte
 		whole := errors.Is(err, io.EOF)
-		if whole {
+		switch {
+		case whole:
 			if decoded, err = wire.Decode(x.resp.Header.Get("Content-Encoding"), raw); err != nil {
 				p.unreadable(err)
 			}
-		} else if err == nil {
+		case err == nil:
 			p.unreadable(wire.ErrTooLarge)
-		} else if len(raw) > 0 && x.cause(err) == traffic.Broken {
+		case len(raw) > 0 && x.cause(err) == traffic.Broken:
 			p.gap(tornMessage, tornMessageFix)
 		}
 		e := x.response(decoded)

@@ -52,7 +52,7 @@ func (s *stream) pass(chunk []byte, err error) error {
 	if routing {
 		s.opening = append(s.opening, chunk...)
 	}
-	s.parser.Feed(chunk, s.record)
+	s.feed(chunk)
 	if routing {
 		s.mayRoute = s.mayRoute && len(s.opening) < maxOpening
 		if s.mayRoute && s.parser.Pending() && err == nil {
@@ -66,6 +66,13 @@ func (s *stream) pass(chunk []byte, err error) error {
 	return s.send(chunk, err == nil)
 }
 
+func (s *stream) feed(chunk []byte) {
+	before := s.parser.Stray()
+	if s.parser.Feed(chunk, s.record); s.parser.Stray() && !before {
+		s.proxy.gap("the server's stream holds lines that are not server-sent events", "have it send each message as a data field, or name another Content-Type")
+	}
+}
+
 func (s *stream) finish(err error) {
 	if s.ended {
 		return
@@ -75,7 +82,7 @@ func (s *stream) finish(err error) {
 		switch cause {
 		case traffic.ServerEnded:
 			// Some clients take a last event that lacks its blank line.
-			s.parser.Feed([]byte("\n\n"), s.record)
+			s.feed([]byte("\n\n"))
 		case traffic.Broken:
 			s.proxy.gap(tornMessage, tornMessageFix)
 		}
@@ -98,7 +105,7 @@ func (s *stream) record(event sse.Event) {
 		if p.fill(e, event.Data); isMessage && isText(e.Body) {
 			p.gap("the server sent an event that is not JSON", "have it send only JSON-RPC messages, and comments to keep a stream alive")
 		}
-		s.mayRoute = s.mayRoute && !(isMessage && len(e.Body) > 0)
+		s.mayRoute = s.mayRoute && (!isMessage || len(e.Body) == 0)
 	}
 	if len(e.Body) > 0 || e.EventID != "" || e.Session != "" {
 		p.rec.Record(e)
@@ -109,17 +116,24 @@ func (s *stream) record(event sse.Event) {
 func (s *stream) relayCoded(coding string) error {
 	raw := &lagging{exchange: s.exchange}
 	decoder, err := wire.NewDecoder(coding, raw)
+	decoded := 0
 	if err == nil {
 		defer decoder.Close()
 		for buf, n := make([]byte, 4096), 0; err == nil; {
 			n, err = decoder.Read(buf)
-			s.parser.Feed(buf[:n], s.record)
+			s.feed(buf[:n])
+			decoded += n
 		}
 	}
 	if raw.err == nil && errors.Is(err, io.EOF) {
 		_, _ = raw.Read(make([]byte, 1)) // anything after the coded stream's end is unread
 	}
 	if raw.err != nil {
+		// A stream may end without closing its coding, once all of it has been read.
+		clean := errors.Is(err, io.EOF) || decoded > 0 && errors.Is(err, io.ErrUnexpectedEOF)
+		if !clean && raw.total > 0 && errors.Is(raw.err, io.EOF) {
+			s.proxy.unreadable(wire.ErrCorrupt)
+		}
 		s.finish(raw.err)
 		if err := s.send(raw.unsent, false); err != nil {
 			return err
@@ -141,6 +155,7 @@ func (s *stream) relayCoded(coding string) error {
 type lagging struct {
 	*exchange
 	unsent []byte
+	total  int
 	ended  error // what the body's last read returned, still to be reported
 	err    error // what has been reported
 }
@@ -157,7 +172,7 @@ func (l *lagging) Read(b []byte) (n int, err error) {
 		return 0, l.err
 	}
 	n, l.ended = l.body.Read(b)
-	l.unsent = append(l.unsent, b[:n]...)
+	l.unsent, l.total = append(l.unsent, b[:n]...), l.total+n
 	if n == 0 {
 		l.err = l.ended
 	}

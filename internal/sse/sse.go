@@ -49,6 +49,7 @@ type Parser struct {
 	skip    bool   // the current line is past the limit
 	afterCR bool
 	started bool
+	stray   bool
 }
 
 // Feed parses chunk and calls emit for each event that it completes. The
@@ -100,6 +101,10 @@ func (p *Parser) Pending() bool {
 	return p.hasData || p.event.Type != "" || p.event.TooLarge || len(p.line) > 0 && p.line[0] != ':'
 }
 
+// Stray reports whether the stream has had a line that is neither a known field
+// nor a comment. Such a line is in no event.
+func (p *Parser) Stray() bool { return p.stray }
+
 func (p *Parser) limit() int {
 	if p.Limit > 0 {
 		return p.Limit
@@ -135,7 +140,10 @@ func (p *Parser) field(line []byte) {
 			p.event.Data = value
 		}
 		p.hasData = true
+	case "", "retry":
+		return
 	default:
+		p.stray = p.stray || len(bytes.TrimSpace(line)) > 0
 		return
 	}
 	if !p.event.TooLarge {

@@ -26,6 +26,9 @@ func parse(stream string, chunk, limit int) string {
 	if p.Pending() {
 		out.WriteString("...")
 	}
+	if p.Stray() {
+		out.WriteString("stray")
+	}
 	return out.String()
 }
 
@@ -36,7 +39,7 @@ var streams = map[string]string{
 	"id: 1\n\ndata: a\n\n":                     "(|1|)(||a)",
 	"id: a\x00b\ndata: a\n\n":                  "(||a)",
 	": ping\n\nretry: 5\n\nevent: x\n\n: open": "",
-	"Data: a\ndata : b\n\n":                    "",
+	"Data: a\ndata : b\n\n":                    "stray",
 	"data: a\n":                                "...",
 	"data: a\n\nda":                            "(||a)...",
 

@@ -14,11 +14,13 @@ import (
 
 const maxToken = 64 << 10
 
+var errTokenTooLarge = fmt.Errorf("a token is larger than %d KiB", maxToken>>10)
+
 // read says what a token's own text tells of it.
 func (r *Recorder) read(token string) *Credential {
 	c := &Credential{Fingerprint: Fingerprint(token), Format: Opaque}
 	if len(token) > maxToken {
-		c.Problem = fmt.Sprintf("the token is larger than %d KiB", maxToken>>10)
+		c.Problem = errTokenTooLarge.Error()
 		return c
 	}
 	header, payload, format := splitToken(token)

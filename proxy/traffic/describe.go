@@ -56,6 +56,9 @@ func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header,
 		}
 	}
 	e.EventID, e.Trace = d.string(first(h, "Last-Event-Id")), traceID(first(h, "Traceparent"))
+	if e.Caller != nil && e.Caller.Problem == errTokenTooLarge.Error() {
+		d.err = errTokenTooLarge
+	}
 	d.finish(e, h, decodedBody)
 
 	switch {

@@ -76,7 +76,7 @@ func isSame(a, b *Credential) bool { return a != nil && b != nil && a.Fingerprin
 // insideCaller lists the credentials that are wrapped up in the caller's own, as
 // a token is when it serves as the password of Basic.
 func (d *redaction) insideCaller(value string, caller *Credential) {
-	if caller.Format != Opaque {
+	if caller.Format != Opaque && d.kind != KindUpstream {
 		return
 	}
 	before := len(d.found)
@@ -95,9 +95,11 @@ func (d *redaction) cookies(header string, hasAttributes bool) string {
 		if !named {
 			name, value = "", name
 		}
-		// A setting such as lang=english must not be hunted down in every message.
-		if value = strings.Trim(value, `"`); len(value) >= 16 || d.known.find(value) != nil {
-			value = d.placeholder(d.known.learn(string(unescape([]byte(value), true))))
+		// A setting or an e-mail address must not be hunted down in every message.
+		value = string(unescape([]byte(strings.Trim(value, `"`)), true))
+		if len(value) >= 16 && !strings.Contains(value, "@") || d.known.find(value) != nil {
+			d.string(value)
+			value = d.placeholder(d.known.learn(value))
 		} else {
 			d.string(value)
 			value = blank

@@ -25,6 +25,8 @@ tasks/get tasks/list tasks/result tasks/update tasks/cancel elicitation/create s
 progressToken requestState structuredContent arguments contents resultType input_required inputRequests inputResponses
 cacheScope nextCursor protocolVersion capabilities resourceSubscriptions io.modelcontextprotocol/subscriptionId`
 
+func isVocabulary(text string) bool { return strings.Contains(vocabulary, text) }
+
 // index finds known secrets in text, in a time that does not depend on how many
 // there are. A secret is filed under its tail, its last eight bytes. Wherever a
 // tail lies, one of its four runs of five bytes starts at a multiple of four, so
@@ -55,7 +57,7 @@ type match struct {
 }
 
 func (x *index) add(e *entry) {
-	if len(e.secret) < minSecret || strings.Contains(vocabulary, e.secret) {
+	if len(e.secret) < minSecret || isVocabulary(e.secret) {
 		return
 	}
 	x.mu.Lock()

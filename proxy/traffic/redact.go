@@ -66,6 +66,10 @@ func (d *redaction) placeholder(e *entry) string {
 	if e.session != "" {
 		return "[session:" + e.session + "]"
 	}
+	if len(d.found) >= maxSecrets {
+		d.err = errTooManySecrets
+		return blank
+	}
 	c := e.owner.Load()
 	if c == nil || e.label.Load() != nil {
 		c = d.credential(e)
@@ -79,8 +83,7 @@ func (d *redaction) whole(value string) string {
 	if value == "" || isPlaceholder(value) {
 		return value
 	}
-	if len(d.found) >= maxSecrets {
-		d.err = errTooManySecrets
+	if d.err != nil {
 		return blank
 	}
 	_, token := cutScheme(value)

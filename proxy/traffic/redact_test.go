@@ -160,7 +160,9 @@ func TestInboundTokenIsFoundWhereverItGoesUpstream(t *testing.T) {
 		}
 		r := newRecorder(t, Options{})
 		r.Inspect(NewSecret(token))
-		equal(t, fingerprints(describe(r, KindUpstream, "/", "", "Authorization", basicOf("oauth2:"+token)).Found), []string{Fingerprint(token)})
+		for _, wrapped := range []string{basicOf("oauth2:" + token), "Bearer " + unsigned(`{"sub":"gateway","original":"`+token+`"}`)} {
+			equal(t, fingerprints(describe(r, KindUpstream, "/", "", "Authorization", wrapped).Found), []string{Fingerprint(token)})
+		}
 	}
 }
 
@@ -201,8 +203,9 @@ func TestPastALimitIsAGap(t *testing.T) {
 
 	e := describe(r, KindRequest, "/", nested(maxDepth+1), "Authorization", "Bearer "+aliceJWT, "X-Pad", strings.Repeat("x", maxHeaders))
 	equal(t, []any{e.Caller.Identity.Subject, len(e.Body), len(e.Headers)}, []any{"alice", 0, 0})
+	describe(r, KindRequest, "/", "", "Authorization", "Bearer "+strings.Repeat("x", maxToken+1))
 	r.Flush()
-	equal(t, []string{events[1].Gap.Cause, events[2].Gap.Cause}, []string{errHeadersTooLarge.Error(), errTooDeep.Error()})
+	equal(t, []string{events[1].Gap.Cause, events[2].Gap.Cause, events[3].Gap.Cause}, []string{errHeadersTooLarge.Error(), errTooDeep.Error(), errTokenTooLarge.Error()})
 }
 
 func TestNearMatchesCannotStallTheSearch(t *testing.T) {

@@ -168,7 +168,7 @@ func valueAfter(text []byte, at int) (start, end int, quoted bool) {
 	if open < len(text) && (text[open] == '"' || text[open] == '\'') {
 		start = open + 1
 		// No token has a space in it, so a value with one is prose about tokens.
-		n := bytes.IndexAny(text[start:min(len(text), start+maxToken)], "\"' \n")
+		n := bytes.IndexAny(text[start:], "\"' \n")
 		if n < 0 || text[start+n] != text[open] {
 			return at, at, false
 		}
@@ -208,7 +208,7 @@ func findBearers(text []byte, isKnown func(string) bool, found func(start, end i
 		token := string(unescape(text[start:at], true))
 		// An equals sign inside it makes it a parameter of a challenge.
 		isParameter := strings.Contains(strings.TrimRight(token, "="), "=")
-		if looksRandom(token) && !isParameter || token != "" && !strings.Contains(vocabulary+" token", token) && isKnown(token) {
+		if looksRandom(token) && !isParameter || token != "token" && !isVocabulary(token) && isKnown(token) {
 			found(start, at, token)
 		}
 	}
