@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -25,7 +26,7 @@ func (b *bench) spawn(env []string, program string, args ...string) (*process, e
 	p := &process{cmd: exec.CommandContext(b.ctx, program, args...), exited: make(chan struct{})}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.WaitDelay = b.dir, &p.output, &p.output, time.Second
 	// A home of its own keeps the user's CA and settings out of it.
-	p.cmd.Env = append(append(os.Environ(), "HOME="+b.dir, "XDG_CONFIG_HOME="+b.dir, "XDG_STATE_HOME="+b.dir, "XDG_DATA_HOME="+b.dir), env...)
+	p.cmd.Env = append(append(os.Environ(), "HOME="+b.dir, "CROSSTALK_HOME="+filepath.Join(b.dir, "home")), env...)
 	p.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := p.cmd.Start(); err != nil {
 		return nil, err
