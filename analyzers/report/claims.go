@@ -34,6 +34,12 @@ var claimsAtFault = map[string][]string{
 	"delegation/stale":       {"scope"},
 }
 
+// claimRows says in which row a raw claim is usually shown already.
+var claimRows = map[string]string{
+	"sub": "subject", "iss": "issuer", "act.iss": "issuer",
+	"azp": "client", "client_id": "client", "appid": "client", "cid": "client",
+}
+
 // compareClaims returns no rows for a finding that is not about credentials.
 func compareClaims(f analyzers.Finding) []claim {
 	if f.Inbound == nil && f.Outbound == nil {
@@ -79,10 +85,9 @@ func claimsOf(c *traffic.Credential) map[string]string {
 		claims["signature"] = cmp.Or(string(c.Signature), "not checked")
 	}
 	for name, value := range c.Claims {
-		if name == "sub" && value == c.Identity.Subject || name == "iss" && value == c.Identity.Issuer {
-			continue
+		if row, ok := claimRows[name]; !ok || claims[row] != value {
+			claims[name+" claim"] = value
 		}
-		claims[name+" claim"] = value
 	}
 	return claims
 }

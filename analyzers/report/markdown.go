@@ -75,7 +75,10 @@ func (m *markdown) tested(run outline) {
 	m.field("Events", number(run.Run.Events))
 	m.field("Upstream", run.Attribution())
 	if len(run.Rounds) > 0 {
-		m.field("Rounds", prose(run.Overlap()))
+		m.field("Rounds", run.Overlap())
+	}
+	for _, r := range run.Rounds {
+		m.line("  - %s", prose(roundText(r)))
 	}
 	m.field("Crosstalk version", prose(run.Run.Version))
 }
@@ -122,14 +125,14 @@ func (m *markdown) finding(f analyzers.Finding) {
 		m.line("- If %s, add %s to the config.", prose(s.If), code(s.Line))
 	}
 	if len(f.Evidence) > 0 {
-		m.block("| Event | Route | What happened | Excerpt |\n|--:|---|---|---|")
+		m.block("| Event | What happened | Excerpt |\n|--:|---|---|")
 	}
 	for _, e := range f.Evidence {
 		what := prose(e.Summary)
 		if e.Crossing {
 			what = "**The crossing:** " + what
 		}
-		m.row(fmt.Sprint(e.Seq), prose(route(e)), what, code(e.Excerpt))
+		m.row(fmt.Sprint(e.Seq), what, code(e.Excerpt))
 	}
 	claims := compareClaims(f)
 	if len(claims) > 0 {

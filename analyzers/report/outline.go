@@ -46,6 +46,11 @@ type class struct {
 	Rules   []analyzers.RuleResult
 }
 
+// Exercised counts the class's rules that had a chance to fire.
+func (c class) Exercised() int {
+	return len(c.Rules) - len(withVerdict(c.Rules, analyzers.Unexercised))
+}
+
 func newOutline(r *analyzers.Result) outline {
 	o := outline{Result: defuse(r)}
 	slices.SortStableFunc(o.Findings, func(a, b analyzers.Finding) int {

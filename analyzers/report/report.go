@@ -24,7 +24,8 @@ type Options struct {
 	// Streamed tells Text that each finding was printed as it happened, so that
 	// it lists them briefly, with their final counts.
 	Streamed bool
-	// AllRules makes Text give each rule a line, also where a class's rules agree.
+	// AllRules makes Text give each rule a line, also where a class's rules agree,
+	// and each round of a probe.
 	AllRules bool
 	// ConfigPath is the file in which SARIF places its results, relative to the
 	// root of the repository. The default is crosstalk.yaml.

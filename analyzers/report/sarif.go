@@ -101,7 +101,7 @@ func (l *sarifLog) finding(f analyzers.Finding) {
 	level := map[analyzers.Verdict]string{analyzers.Leak: "error", waived: "note"}[standing(f)]
 	lines := []string{f.Summary, "Basis: " + basisText(f.Basis)}
 	for _, e := range f.Evidence {
-		lines = append(lines, fmt.Sprintf("Event %d: %s", e.Seq, joined(": ", route(e), e.Summary)))
+		lines = append(lines, fmt.Sprintf("Event %d: %s", e.Seq, e.Summary))
 	}
 	lines = append(lines, "Fix: "+f.Fix)
 	for _, s := range f.Settle {

@@ -72,7 +72,7 @@ func (t *terminal) finding(f analyzers.Finding) {
 		if e.Crossing {
 			seq.style = verdictStyle(standing(f))
 		}
-		t.hang(plain(joined(": ", route(e), e.Summary)), label(name), seq)
+		t.hang(plain(e.Summary), label(name), seq)
 		if name = ""; e.Crossing && e.Excerpt != "" {
 			t.line(label(""), plain(pad("", width)), span{dim, clip(e.Excerpt, shownExcerpt)})
 		}
@@ -124,13 +124,18 @@ func (t *terminal) tested(run outline) {
 	if len(run.Rounds) > 0 {
 		field("Rounds", run.Overlap())
 	}
+	if t.AllRules {
+		for _, r := range run.Rounds {
+			field("", roundText(r))
+		}
+	}
 	if len(run.Coverage) > 0 {
 		text := fmt.Sprintf("two identities used %d of %d tools, resources and prompts", len(run.Covered()), len(run.Coverage))
 		var names []string
 		for _, c := range run.Uncovered() {
 			names = append(names, c.Name)
 		}
-		field("Coverage", joined("; not ", text, few(names, shownUncovered)))
+		field("Coverage", joined("; missing: ", text, few(names, shownUncovered)))
 	}
 }
 

@@ -23,11 +23,11 @@ func TestFindingIsOneWrite(t *testing.T) {
 	if err := Finding(&got, f, Options{}); err != nil {
 		t.Fatal(err)
 	}
-	want := `LEAK  notification/resource (XID-13)  finding 3f9c1e0a52b7, seen 2 times
+	want := `LEAK  notification/resource (XID-13)  finding 3f9c1e0a52b7, seen twice
   bob was told that note://alice/secret changed\x1b[2J
   basis     declared: the config says that it is private
-  evidence  #9  alice → server: subscribed to note://alice/secret
-            #12 server → bob: update for note://alice/secret
+  evidence  #9  alice subscribed to note://alice/secret
+            #12 bob got an update for it
                 {"method":"notifications/resources/updated","params":{"uri":"note://alice/secret"}}
   fix       Send an update only to the streams of callers who may read the resource.
 
@@ -48,12 +48,12 @@ func TestSummary(t *testing.T) {
 	wantAll(t, doc,
 		"Identities alice (https://login.example.com, 41 requests)\n",
 		"15 calls: 12 attributed, 2 background, 1 unattributed",
-		"1 of 2 rounds overlapped; no overlap in held",
+		"1 of 2 rounds overlapped\n",
 		" OK write update, delete: 4 checks\n",
 		" LEAK delegation/bleed (XID-10) 12 checks\n OK delegation (XID-10) subject, actor: 24 checks\n",
 		" OK delegation/scope (XID-10) 12 checks; the scope was not narrowed\n",
 		" unexercised listing/completion, notification/log, task\n",
-		" LEAK 3f9c1e0a52b7 bob was told that note://alice/secret changed (2 times)\n",
+		" LEAK 3f9c1e0a52b7 bob was told that note://alice/secret changed (twice)\n",
 		" WAIVED c0ffee123456 ",
 		"\n sharing: {private: [\"tool:get_note\"]} # if it is private\n",
 		"\nLEAK 2 leaks seen, breaking 2 rules; 1 finding to settle; 1 doubt; 1 finding waived.\n")
@@ -65,6 +65,7 @@ func TestSummary(t *testing.T) {
 func TestAllRulesGivesEachRuleALine(t *testing.T) {
 	r := sample(t)
 	doc := summaryOf(t, r, Options{AllRules: true, Streamed: true})
+	wantAll(t, doc, " together: overlapped, 4 upstream calls\n held: did not overlap, 2 upstream calls\n")
 	for _, rule := range r.Rules {
 		wantAll(t, strings.ToLower(doc), "\n "+string(rule.Verdict)+" "+rule.ID)
 	}

@@ -71,17 +71,15 @@ func (o outline) Attribution() string {
 // Overlap says how many of a probe's rounds had two callers' requests open at once.
 func (o outline) Overlap() string {
 	overlapped := where(o.Rounds, func(r analyzers.Round) bool { return r.Overlapped })
-	text := fmt.Sprintf("%d of %s overlapped", len(overlapped), counted(len(o.Rounds), "round"))
-	var apart []string
-	for _, r := range o.Rounds {
-		if !r.Overlapped {
-			apart = append(apart, r.Step)
-		}
+	return fmt.Sprintf("%d of %s overlapped", len(overlapped), counted(len(o.Rounds), "round"))
+}
+
+func roundText(r analyzers.Round) string {
+	outcome := "did not overlap"
+	if r.Overlapped {
+		outcome = "overlapped"
 	}
-	if len(apart) > 0 {
-		text += "; no overlap in " + few(apart, 6)
-	}
-	return text
+	return r.Step + ": " + outcome + ", " + counted(r.Calls, "upstream call")
 }
 
 // Period says when the run took place.
@@ -109,7 +107,7 @@ func (o outline) elapsed() time.Duration {
 func basisText(b analyzers.Basis) string {
 	meaning := map[analyzers.Basis]string{
 		analyzers.Protocol: "the messages themselves show whose it is",
-		analyzers.Planted:  "a probe planted it as its owner",
+		analyzers.Planted:  "a probe's own marker or record shows whose it is",
 		analyzers.Declared: "the config says that it is private",
 		analyzers.Refused:  "the server had refused the recipient this very thing",
 		analyzers.Inferred: "only its owner ever sent it, or it names its owner",
@@ -172,8 +170,11 @@ func ruleTitle(id, xid string) string {
 func upper(v analyzers.Verdict) string { return strings.ToUpper(string(v)) }
 
 func times(n int) string {
-	if n == 1 {
+	switch n {
+	case 1:
 		return "once"
+	case 2:
+		return "twice"
 	}
 	return counted(n, "time")
 }

@@ -25,7 +25,7 @@
       finding.hidden = !inPair || !words.every((word) => text.includes(word));
     }
     byId("filtered").hidden = !pair && words.length === 0;
-    const route = pair ? `: ${pair.owner || "no one named"} → ${pair.recipient || "no one named"}` : "";
+    const route = pair ? `: ${pair.owner || "no user"} → ${pair.recipient || "no user"}` : "";
     const status = `Showing ${shownFindings().length} of ${findings.length}${route}`;
     if (byId("shown").textContent !== status) byId("shown").textContent = status;
   }
