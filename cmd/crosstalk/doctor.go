@@ -59,7 +59,9 @@ func (a *app) doctor() error {
 	d.showIdentities()
 	d.showAdvice()
 	d.showProbes()
-	a.code = d.conclude()
+	if a.code = d.conclude(); a.code != exitOK && len(checkup.Callers) > 0 && !r.Answered() {
+		a.code = exitError
+	}
 	return nil
 }
 
@@ -234,19 +236,25 @@ func (d *diagnosis) showProbes() {
 	for _, err := range d.Problems {
 		d.bad("%v", err)
 	}
-	ready := 0
+	var ready []string
+	for _, script := range d.Plan {
+		if script.Needs == "" {
+			ready = append(ready, script.Class)
+		}
+	}
+	if len(ready) > 0 {
+		d.line(console.Good, "set up", strings.Join(ready, ", "))
+	}
 	for _, script := range d.Plan {
 		switch {
 		case script.Needs == "":
-			ready++
-			d.line(console.Good, "ready", script.Class)
 		case slices.Contains(d.cfg.Require, script.Class):
-			d.bad("%s is required: %s", script.Class, script.Needs)
+			d.bad("%s is required, and needs %s", script.Class, script.Needs)
 		default:
-			d.line(console.Faint, "skipped", script.Class+": "+script.Needs)
+			d.line(console.Faint, "skipped", script.Class+" needs "+script.Needs)
 		}
 	}
-	if ready == 0 && d.problems == 0 {
+	if len(ready) == 0 && d.problems == 0 {
 		d.bad("no probe can run\nhint: describe a record under probes; \"crosstalk init URL --output -\" prints guesses")
 	}
 }

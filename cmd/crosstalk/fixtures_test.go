@@ -8,12 +8,14 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/crosstalk/crosstalk/internal/practice"
+	"github.com/crosstalk/crosstalk/upstream/login"
 )
 
 // serve [FAULT] runs a practice server at $TARGET in place of the last one, and
@@ -22,10 +24,14 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	if last := servers(ts); *last != nil {
 		ts.Check((*last).Close())
 	}
+	// The server wants the keys as it starts, which is before any crosstalk does.
+	keys, err := login.Start(login.Options{KeyDir: filepath.Join(ts.Getenv("CROSSTALK_HOME"), "login")})
+	ts.Check(err)
+	ts.Defer(func() { keys.Close() })
 	issuer := "http://" + ts.Getenv("LOGIN")
 	server, err := practice.Start(practice.Options{
 		Listen: ts.Getenv("SERVER"), Fault: practice.Fault(strings.Join(args, "")), Audience: ts.Getenv("TARGET"),
-		Issuers:  []practice.Issuer{{Name: issuer, JWKS: issuer + "/jwks", TokenURL: issuer + "/token"}},
+		Issuers:  []practice.Issuer{{Name: issuer, JWKS: keys.JWKSURL(""), TokenURL: issuer + "/token"}},
 		Upstream: "http://" + ts.Getenv("UPSTREAM"), UpstreamAudience: "https://orders.example.com",
 	})
 	ts.Check(err)

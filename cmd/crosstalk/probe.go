@@ -119,6 +119,9 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 		return probe.Options{}, err
 	}
 	if r.Config.Target != "" {
+		if err := r.Reach(ctx); err != nil {
+			return probe.Options{}, err
+		}
 		if err := r.StartProxy(a.flags.listen, nil); err != nil {
 			return probe.Options{}, err
 		}
@@ -135,13 +138,12 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 // what it saw, but never that all is well.
 func (s *session) drive(stop, hurry context.Context, o probe.Options) error {
 	err := probe.Run(stop, o)
-	s.Recorder.Flush()
 	switch {
 	case err == nil:
 	case stop.Err() != nil:
 		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the probe was interrupted", Fix: "let it run to its end"}})
 		err = nil
-	case !s.answered.Load():
+	case !s.Answered():
 		return err
 	default:
 		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the probe stopped early: " + firstLine(err)}})
@@ -153,7 +155,7 @@ func (a *app) showPlan(plan []probe.Script) {
 	for _, script := range plan {
 		a.Out.Printf("%s\n", a.Out.Paint(console.Strong, script.Class))
 		if script.Needs != "" {
-			a.Out.Printf("  %s\n", a.Out.Paint(console.Faint, "not driven: "+console.Line(script.Needs)))
+			a.Out.Printf("  %s\n", a.Out.Paint(console.Faint, "not driven; it needs "+console.Line(script.Needs)))
 		}
 		for _, call := range script.Calls {
 			a.Out.Printf("  %s\n", console.Line(call))

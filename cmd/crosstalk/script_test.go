@@ -67,7 +67,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"exits": exits, "fill": fill, "setenv": setenv, "serve": serve,
-			"start": start, "await": await, "stop": stop,
+			"start": start, "await": await, "quit": quit,
 		},
 	})
 }
@@ -188,9 +188,9 @@ func await(ts *testscript.TestScript, _ bool, args []string) {
 	}
 }
 
-// stop NAME INT|TERM CODE signals the job, checks its exit code, and makes its
+// quit NAME INT|TERM CODE signals the job, checks its exit code, and makes its
 // output that of the last command.
-func stop(ts *testscript.TestScript, _ bool, args []string) {
+func quit(ts *testscript.TestScript, _ bool, args []string) {
 	j := jobs(ts)[args[0]]
 	ts.Check(j.cmd.Process.Signal(map[string]os.Signal{"INT": os.Interrupt, "TERM": syscall.SIGTERM}[args[1]]))
 	var err error

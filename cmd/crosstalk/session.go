@@ -24,8 +24,6 @@ type session struct {
 	capture *lateCapture
 	// page is the live report, once it is served.
 	page atomic.Pointer[report.Live]
-	// answered is set once the server has replied to anything.
-	answered atomic.Bool
 }
 
 // sessionOptions holds what differs between the commands that start a session.
@@ -63,7 +61,7 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 		return nil, err
 	}
 	s.audit = analyzers.New(analyzers.Options{OnFinding: s.showFinding})
-	observers := []traffic.Observer{s.audit, s}
+	observers := []traffic.Observer{s.audit}
 	if s.capture != nil {
 		observers = append(observers, s.capture)
 	}
@@ -72,12 +70,6 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 		run.Target = programName(cfg.Command)
 	}
 	return s, s.Record(run, observers...)
-}
-
-func (s *session) Observe(e *traffic.Event) {
-	if e.Kind == traffic.KindResponse {
-		s.answered.Store(true)
-	}
 }
 
 func (s *session) showFinding(f analyzers.Finding) {

@@ -8,8 +8,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/url"
+	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -39,8 +40,8 @@ type Options struct {
 	Log         zerolog.Logger
 }
 
-// Rig is the parts of one run. Its methods are called in the order in which
-// they are declared, and each may be left out.
+// Rig is the parts of one run. Record comes before the Start methods, each of
+// which may be left out.
 type Rig struct {
 	Config *config.Config
 	Options
@@ -51,20 +52,22 @@ type Rig struct {
 	Upstreams []*upstream.Server
 	Proxy     *proxy.Proxy
 
-	roots   *x509.CertPool
-	sources sources
+	guard    *guard.Guard
+	answered answers
+	roots    *x509.CertPool
+	sources  sources
 }
 
 // New checks whom the config would have Crosstalk contact. It starts nothing.
 func New(cfg *config.Config, o Options) (*Rig, error) {
 	r := &Rig{Config: cfg, Options: o, sources: newSources(cfg)}
-	if _, err := guard.New(guard.Options{Target: cfg.Target, AuthorizedBy: cfg.Authorized.By}); err != nil {
+	var err error
+	if r.guard, err = guard.New(guard.Options{Target: cfg.Target, AuthorizedBy: cfg.Authorized.By}); err != nil {
 		return nil, err
 	}
 	if err := checkForwards(cfg); err != nil {
 		return nil, err
 	}
-	var err error
 	r.roots, err = loadRoots(cfg)
 	return r, err
 }
@@ -121,8 +124,42 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 	run.AuthorizedBy, run.Policy = r.Config.Authorized.By, policy.JSON()
 	o := Identification(r.Config)
 	o.Run, o.Log = run, r.Log
-	r.Recorder, err = traffic.NewRecorder(o, observers...)
+	r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...)
 	return err
+}
+
+// answers notices the server's first reply.
+type answers struct{ atomic.Bool }
+
+func (a *answers) Observe(e *traffic.Event) {
+	if e.Kind == traffic.KindResponse {
+		a.Store(true)
+	}
+}
+
+// Answered reports whether the server has replied to anything so far.
+func (r *Rig) Answered() bool {
+	r.Recorder.Flush()
+	return r.answered.Load()
+}
+
+// Reach checks that the target accepts connections, and sends nothing.
+func (r *Rig) Reach(ctx context.Context) error {
+	target, err := guard.ParseURL(r.Config.Target)
+	if err != nil {
+		return err
+	}
+	conn, err := r.guard.DialContext(ctx, "tcp", guard.HostPort(target))
+	if err == nil {
+		return conn.Close()
+	}
+	if _, refused := errors.AsType[*guard.Refusal](err); refused {
+		return err
+	}
+	if failed, ok := errors.AsType[*os.SyscallError](err); ok {
+		err = failed.Err
+	}
+	return fmt.Errorf("cannot reach %s: %w\nhint: start the server, or correct the target's host and port", WithoutQuery(r.Config.Target), err)
 }
 
 // StartBackstage starts what the server under test calls: the test login server
@@ -157,15 +194,11 @@ func (r *Rig) StartProxy(listen string, ca *proxy.CA) (err error) {
 
 // explainListen names the setting behind a port that could not be opened.
 func explainListen(err error, what, address, setting string) error {
-	failed, ok := errors.AsType[*net.OpError](err)
-	if !ok || failed.Op != "listen" {
+	failed, ok := errors.AsType[*os.SyscallError](err)
+	if !ok || failed.Syscall != "bind" {
 		return err
 	}
-	cause := failed.Err
-	if inner := errors.Unwrap(cause); inner != nil {
-		cause = inner
-	}
-	return fmt.Errorf("%s cannot listen on %s: %w\nhint: stop what has the port, which may be another crosstalk, or give %s another address", what, address, cause, setting)
+	return fmt.Errorf("%s cannot listen on %s: %w\nhint: stop what has the port, which may be another crosstalk, or give %s another address", what, address, failed.Err, setting)
 }
 
 // Stop lets open requests finish, for a moment or until ctx ends, then stops
