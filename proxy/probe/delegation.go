@@ -180,8 +180,12 @@ func (p *deputy) narrow() {
 		q := p.calling(u).named("%s calls %s with a narrower token", u, p.call)
 		p.bracket(narrower, traffic.Note{Kind: traffic.NoteLeg, Rule: rule, Step: q.step}, func() time.Duration {
 			// In her open session first, since that is one place to cache a credential.
-			q.as = narrower
-			if r = p.do(u, q); r.status >= 300 && u.conn != nil && u.conn.stateful() {
+			// Under 2024-11-05 the token that opened the stream is the session's by design.
+			inSession := u.conn != nil && u.conn.stateful() && u.conn.transport == traffic.StreamableHTTP
+			if q.as = narrower; inSession {
+				r = p.do(u, q)
+			}
+			if !inSession || r.status >= 300 {
 				r = p.do(narrower, q)
 			}
 			return p.linger()

@@ -88,22 +88,20 @@ func (d *driver) negotiate(u *user) (*conn, reply) {
 }
 
 func (d *driver) discover(u *user, t dialect) (*conn, reply) {
-	if d.Revision != "" && d.Revision != revisionModern {
-		t.revision = d.Revision
-		return d.fallBack(d.newConn(u, t))
+	if t.revision = cmp.Or(d.Revision, revisionModern); !t.modern() {
+		return d.shakeHands(d.newConn(u, t))
 	}
-	t.revision = revisionModern
 	c := d.newConn(u, t)
 	x := c.send(request{method: "server/discover"})
-	// Older stdio servers ignore a method that they do not know.
-	r, answered := x.within(d.Timeout / 5)
-	if !answered && d.Revision == revisionModern {
-		r = x.wait()
+	limit := d.Timeout
+	if c.process != nil && d.Revision == "" {
+		limit /= 5 // older stdio servers ignore a method that they do not know
 	}
+	r, _ := x.within(limit)
 	if speaksModern(r) {
 		return c, r
 	}
-	if d.redirected(x) || r.status == http.StatusUnauthorized || d.Revision == revisionModern {
+	if d.redirected(x) || r.status == http.StatusUnauthorized || d.Revision != "" {
 		c.close()
 		if r.accepted() {
 			r.err = errors.New("the server does not offer revision " + revisionModern)
@@ -111,32 +109,31 @@ func (d *driver) discover(u *user, t dialect) (*conn, reply) {
 		return nil, r
 	}
 
-	t.revision = cmp.Or(newestOffered(r), revisionSessions)
-	older := c
+	older := t
+	older.revision = cmp.Or(newestOffered(r), revisionSessions)
 	if c.process == nil || d.check(c.gone) {
-		older = d.newConn(u, t)
-		defer func() {
-			if c != nil {
-				c.close()
-			}
-		}()
+		c.close()
+		c = d.newConn(u, older)
 	}
-	d.update(func() { older.dialect = t })
-	hello := older.greet(nil)
-	if hello.accepted() {
-		return older, hello
-	}
-	// The server may have been slow to start, or be modern and lack server/discover.
-	d.update(func() { c.revision = revisionModern })
-	if r, _ = x.within(0); speaksModern(r) || r.code() == codeMethodNotFound && hello.err == nil && c.listsModern() {
-		if older != c {
-			older.close()
+	d.update(func() { c.dialect = older })
+	c, hello := d.shakeHands(c)
+	if late, _ := x.within(0); speaksModern(late) {
+		// The process was only slow to start.
+		if c != nil {
+			c.close()
 		}
-		modern := c
-		c = nil
-		return modern, reply{status: r.status, message: gjson.Parse(`{"result":` + cmp.Or(r.result().Raw, "{}") + `}`)}
+		return d.newConn(u, t), late
 	}
-	return d.lastResort(older, hello)
+	if c == nil && r.code() == codeMethodNotFound && hello.err == nil {
+		// It may be a server of 2026-07-28 that lacks server/discover.
+		c = d.newConn(u, t)
+		if r = c.call(request{method: "tools/list"}); r.result().Get("resultType").Exists() {
+			return c, r
+		}
+		c.close()
+		c = nil
+	}
+	return c, hello
 }
 
 // speaksModern reports whether a reply to server/discover shows a server that
@@ -144,10 +141,6 @@ func (d *driver) discover(u *user, t dialect) (*conn, reply) {
 func speaksModern(r reply) bool {
 	offered := slices.ContainsFunc(r.result().Get("supportedVersions").Array(), func(v gjson.Result) bool { return v.Str == revisionModern })
 	return offered || r.code() == codeHeaderMismatch || r.code() == codeMissingCapability
-}
-
-func (c *conn) listsModern() bool {
-	return c.call(request{method: "tools/list"}).result().Get("resultType").Exists()
 }
 
 // newestOffered picks a revision with a handshake from those that a reply names.
@@ -161,18 +154,13 @@ func newestOffered(r reply) string {
 	return ""
 }
 
-// fallBack shakes hands on a fresh connection.
-func (d *driver) fallBack(c *conn) (*conn, reply) {
+// shakeHands tries initialize and then what is left: a revision that the server
+// names in its refusal, or the 2024-11-05 transport.
+func (d *driver) shakeHands(c *conn) (*conn, reply) {
 	hello := c.greet(nil)
 	if hello.accepted() {
 		return c, hello
 	}
-	return d.lastResort(c, hello)
-}
-
-// lastResort closes a connection whose handshake failed, and tries what is
-// left: a revision that the server named, or the 2024-11-05 transport.
-func (d *driver) lastResort(c *conn, hello reply) (*conn, reply) {
 	c.close()
 	t := c.dialect
 	switch offered := newestOffered(hello); {

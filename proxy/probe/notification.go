@@ -128,8 +128,9 @@ func (d *driver) announce(it *item, other *user, must bool) bool {
 		return d.stuck(ruleResource, u.Name+" listens", "the server ended a session during the probe", "look for the failure in the server's log")
 	}
 	from, listenerFrom := c.mark(), listener.mark()
+	step := u.Name + " hears of a change to " + it.kind.String()
 	if must {
-		d.record(d.caller(u), traffic.Note{Kind: traffic.NoteExpect, Rule: ruleResource, URI: it.uri, Step: u.Name + " hears of a change to " + it.kind.String()})
+		d.record(d.caller(u), traffic.Note{Kind: traffic.NoteExpect, Rule: ruleResource, URI: it.uri, Step: step})
 	}
 	changed := false
 	if it.kind.overwritable() {
@@ -150,11 +151,12 @@ func (d *driver) announce(it *item, other *user, must bool) bool {
 	}
 	const kind = "update"
 	start := time.Now()
-	limit := d.patience.limit(kind) / 2
+	limit := d.patience.limit(kind)
 	d.await(limit, func() bool { _, overheard := listener.find(listenerFrom, update); return overheard || heard() })
-	met := d.await(min(limit, 20*d.Quiet), heard)
+	met := d.await(min(limit-time.Since(start), 20*d.Quiet), heard)
 	d.patience.learn(kind, start, met)
-	return met
+	return met || d.stuck(ruleResource, step, u.Name+" never heard of the change to their own resource",
+		"have the server send notifications/resources/updated, and check uri and update under probes")
 }
 
 // overhear has each user make a slow call while the other listens, and then

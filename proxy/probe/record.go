@@ -133,7 +133,7 @@ func findID(r reply, call Call) any {
 
 func (d *driver) noID(step, key string, r reply) {
 	cause := "the result holds no id where the config looks for it"
-	if fields := r.result().Get("structuredContent.@keys").Raw; fields != "" {
+	if fields := r.result().Get("structuredContent.@keys").Raw; len(fields) > len("[]") {
 		cause += "; structuredContent has the fields " + excerpt(fields)
 	} else if text := excerpt(r.text()); text != "" {
 		cause += "; its text is: " + text

@@ -158,9 +158,12 @@ func (d *driver) drive(c class) {
 		return
 	}
 	d.record(nil, traffic.Note{Kind: traffic.NoteBegin})
-	if d.dialect.revision == "" {
-		d.failed(d.a, d.a.Name+" connects", d.refusal)
-	} else {
+	switch {
+	case d.dialect.revision == "":
+		d.failed(d.a, "", d.refusal)
+	case sameUser(d.caller(d.a), d.caller(d.b)):
+		d.stuck("", "", d.a.Name+" and "+d.b.Name+" are the same identity", "give each the token of a different user; crosstalk doctor shows who each is")
+	default:
 		c.drive(d)
 		d.tidy()
 		if c.bothEras {
@@ -173,6 +176,10 @@ func (d *driver) drive(c class) {
 	}
 	d.reportSkips()
 	d.record(nil, traffic.Note{Kind: traffic.NoteFinish})
+}
+
+func sameUser(a, b *traffic.Credential) bool {
+	return a != nil && b != nil && (a.Fingerprint == b.Fingerprint || a.Identity.Known() && a.Identity == b.Identity)
 }
 
 // later registers something to undo when the script ends, however it ends.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 
@@ -11,6 +12,15 @@ import (
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
+
+// ErrRefused is what an error of [Survey], or a [Caller]'s, matches when the
+// server answered 401 or 403.
+var ErrRefused = errors.New("the server refused the caller")
+
+// refusal is an ErrRefused in words of its own.
+type refusal struct{ error }
+
+func (refusal) Is(target error) bool { return target == ErrRefused }
 
 // Server is what a server says about itself to one user.
 type Server struct {
@@ -120,7 +130,11 @@ func (d *driver) admits(u *user) error {
 		}
 	}
 	cause, fix := d.diagnose(u, r)
-	return fmt.Errorf("%s\nhint: %s", cause, fix)
+	err := fmt.Errorf("%s\nhint: %s", cause, fix)
+	if r.turnedAway() {
+		return refusal{err}
+	}
+	return err
 }
 
 // learnTools lists the tools and keeps their schemas, which say how to call them.

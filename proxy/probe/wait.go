@@ -97,6 +97,9 @@ type patience struct {
 	slowest map[string]time.Duration
 }
 
+// shortestLimit leaves a prompt server room for a busy machine.
+const shortestLimit = 300 * time.Millisecond
+
 func (p *patience) limit(kind string) time.Duration {
 	slowest, known := p.slowest[kind]
 	switch {
@@ -105,7 +108,7 @@ func (p *patience) limit(kind string) time.Duration {
 	case !known:
 		return p.timeout / 5
 	}
-	return min(p.timeout, max(p.timeout/25, 3*slowest))
+	return min(p.timeout, max(shortestLimit, p.timeout/25, 3*slowest))
 }
 
 // learn takes the outcome of a wait that began at start.
