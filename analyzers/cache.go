@@ -119,8 +119,8 @@ func (cs *caches) repeated(m *message) {
 		}
 		return
 	}
-	if m.own != nil || addresses(c, owner) {
-		return // both users' things are in it, or he asked for hers: no cache is needed to explain that
+	if m.own != nil || addresses(c, owner) || c.origin.lists && !m.to.stores {
+		return // a list of everything, or his asking for hers, explains it without a cache
 	}
 	found := m.crossing(rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",
 		given(last.seq, owner, "got the same result", ""))

@@ -175,7 +175,7 @@ func (g *grader) stale() {
 	if !narrowerThan(wide) || len(g.out.Scope) > 0 && beyond(g.out.Scope, g.in.Scope) == nil {
 		return
 	}
-	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though its own token has only %s", listed(wide.Scope, ""), listed(g.in.Scope, "no scope")))
+	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though the token of that call has only %s", listed(wide.Scope, ""), listed(g.in.Scope, "no scope")))
 	if first.seq > 0 && first.seq != g.event.Seq {
 		c.evidence = append(c.evidence, arrival(first.seq, g.event.Upstream, "the server used the same credential for the wider token", ""))
 	}

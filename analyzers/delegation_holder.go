@@ -11,11 +11,12 @@ import (
 )
 
 // claimKey is something upstream that only one user may have: a credential, or
-// an identity at one upstream. With a user it stands for her first credential.
+// an identity at one upstream. With a user it stands for her first credential,
+// and with a namesake for the first caller with that subject.
 type claimKey struct {
-	credential, upstream string
-	id                   traffic.Identity
-	user                 *user
+	credential, upstream, namesake string
+	id                             traffic.Identity
+	user                           *user
 }
 
 // claim is the first call that had a claimKey.
@@ -224,7 +225,7 @@ func (g *grader) stake(key claimKey, u *user) (claim, bool) {
 }
 
 func (g *grader) earlier(first claim, what string) Evidence {
-	return arrival(first.seq, g.event.Upstream, fmt.Sprintf("the server used the same %s for %s", what, first.user), "")
+	return arrival(first.seq, g.event.Upstream, fmt.Sprintf("the server called %s for %s with the %s", g.event.Upstream, first.user, what), "")
 }
 
 func (g *grader) subject() {
@@ -232,9 +233,10 @@ func (g *grader) subject() {
 	if g.policy.Credential != rules.Service {
 		id = g.out.Identity
 	}
-	namesakes := slices.ContainsFunc(g.audit.users.named(caller.id.Subject), func(u *user) bool { return u != caller && u.id.Subject == caller.id.Subject })
-	if namesakes && (g.holder != nil || id.Known()) && g.applied("delegation/issuer") {
-		g.ledger.exercised("delegation/issuer", caller)
+	if g.holder != nil || id.Known() {
+		if _, namesake := g.stake(claimKey{upstream: g.event.Upstream, namesake: caller.id.Subject}, caller); namesake && g.applied("delegation/issuer") {
+			g.ledger.tried("delegation/issuer")
+		}
 	}
 	arrivedAs := func(owner *user, summary string, unsure bool, proof ...Evidence) {
 		if owner.id.Subject == caller.id.Subject && g.policy.Applies("delegation/issuer") {
@@ -258,7 +260,7 @@ func (g *grader) subject() {
 			// A subject that is nobody's own cannot be explained by a late call, if it
 			// is the only one that the caller ever arrived as.
 			unsure := (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
-			arrivedAs(first.user, fmt.Sprintf("as %q, and so did %s's", brief(id.Subject), first.user), unsure, g.earlier(first, "subject"))
+			arrivedAs(first.user, fmt.Sprintf("as %q, and so did %s's", brief(id.Subject), first.user), unsure, g.earlier(first, "subject "+quoted(id.Subject)))
 			return
 		}
 	}
@@ -281,7 +283,7 @@ func (g *grader) reuse() {
 	owner, unsure := g.holder, false
 	if taken {
 		unsure = (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
-		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.name, unsure, g.earlier(first, "credential"))
+		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.name, unsure, g.earlier(first, "credential "+g.out.Fingerprint))
 		// A key that names nobody is its first user's, if keys are kept by user.
 		if owner == nil && g.out.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || !g.habitual(first)) {
 			owner = first.user

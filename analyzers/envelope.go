@@ -44,20 +44,20 @@ func envelopes(body []byte, yield func(envelope)) {
 	})
 }
 
-type field struct {
+type slot struct {
 	key string
 	set func(*envelope, gjson.Result)
 }
 
 var (
-	messageFields = []field{
+	messageFields = []slot{
 		{"id", func(e *envelope, v gjson.Result) { e.id = scalar(v) }},
 		{"method", func(e *envelope, v gjson.Result) { e.method = v.Str }},
 		{"params", func(e *envelope, v gjson.Result) { e.params = v.Raw }},
 		{"result", func(e *envelope, v gjson.Result) { e.result = v.Raw }},
 		{"error", func(e *envelope, v gjson.Result) { e.fault = strings.TrimPrefix(v.Raw, "null") }},
 	}
-	paramFields = []field{
+	paramFields = []slot{
 		{"name", func(e *envelope, v gjson.Result) { e.name = v.Str }},
 		{"uri", func(e *envelope, v gjson.Result) { e.uri = v.Str }},
 		{"arguments", func(e *envelope, v gjson.Result) { e.arguments = v.Raw }},
@@ -67,7 +67,7 @@ var (
 		{"requestState", func(e *envelope, v gjson.Result) { e.state = v.Str }},
 		{"inputResponses", func(e *envelope, v gjson.Result) { e.answers = v.Raw }},
 	}
-	resultFields = []field{
+	resultFields = []slot{
 		{"isError", func(e *envelope, v gjson.Result) { e.isError = v.Bool() }},
 		{"resultType", func(e *envelope, v gjson.Result) { e.resultType = v.Str }},
 		{"cacheScope", func(e *envelope, v gjson.Result) { e.cacheScope = v.Str }},
@@ -87,7 +87,7 @@ func parseEnvelope(v gjson.Result) envelope {
 }
 
 // read matches keys in any case, as some parsers do.
-func (e *envelope) read(object gjson.Result, fields []field) {
+func (e *envelope) read(object gjson.Result, fields []slot) {
 	if !object.IsObject() {
 		return
 	}

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -57,7 +58,9 @@ func (m *message) crossing(rule string, owner *user, basis Basis, summary, focus
 		proof = append(proof, sent(m.exchange.request.Seq, m.to, "resumed a stream after event "+brief(m.exchange.request.EventID), ""))
 	}
 	got := given(m.event.Seq, m.to, "got "+m.what(), excerpt(m.raw, focus))
-	got.Crossing = true
+	if got.Crossing = true; strings.Contains(got.Excerpt, focus) {
+		got.Focus = clone(focus)
+	}
 	return crossing{rule: rule, owner: owner, recipient: m.to, place: m.place(), basis: basis, summary: summary, evidence: append(proof, got)}
 }
 

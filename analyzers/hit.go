@@ -76,14 +76,14 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string) {
 	h := hit{owner: v.from.user, basis: basis, text: clone(text), noun: "data", recheck: recheck, key: key, value: v}
 	switch {
 	case v.is(authored):
-		h.proof = given(v.seq, h.owner, "read it from "+v.from.what, h.text)
+		h.proof = given(v.seq, h.owner, "read "+quoted(h.text)+" from "+v.from.what, h.text)
 	case v.is(address):
-		h.noun, h.proof = "record id", given(v.seq, h.owner, "was given the id by "+v.from.what, h.text)
+		h.noun, h.proof = "record id", given(v.seq, h.owner, "was given the id "+quoted(h.text)+" by "+v.from.what, h.text)
 		if v.is(issued) {
 			h.noun = "task id"
 		}
 	default:
-		h.proof = sent(v.seq, h.owner, "sent it in "+v.from.what, h.text)
+		h.proof = sent(v.seq, h.owner, "sent "+quoted(h.text)+" in "+v.from.what, h.text)
 	}
 	h.settle = siteLines(v.from.site, exit.site)
 	m.hit(h)

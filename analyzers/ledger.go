@@ -183,15 +183,28 @@ func (l *ledger) cross(c crossing) {
 	}
 }
 
-func (l *ledger) report(c crossing) {
+func (l *ledger) fingerprint(c *crossing) string {
+	// What a probe's spare users run into is one more case of what the real ones did.
+	spare := c.owner != nil && c.owner.spare || c.recipient != nil && c.recipient.spare
+	if spare {
+		for _, e := range l.sorted() {
+			if e.rule == c.rule && e.place == c.place && e.unsure == c.unsure {
+				return e.fingerprint
+			}
+		}
+	}
 	label := func(u *user) string {
-		if u == nil || c.anyone {
+		if u == nil || c.anyone || spare {
 			return ""
 		}
 		return u.label
 	}
 	sum := sha256.Sum256([]byte(strings.Join([]string{c.rule, label(c.owner), label(c.recipient), c.place}, "\x00")))
-	fingerprint := hex.EncodeToString(sum[:6])
+	return hex.EncodeToString(sum[:6])
+}
+
+func (l *ledger) report(c crossing) {
+	fingerprint := l.fingerprint(&c)
 	c.count = max(c.count, 1)
 	e := l.entries[fingerprint]
 	switch {
@@ -261,7 +274,9 @@ func (l *ledger) leaked(rule string) bool {
 
 // sorted returns the entries: leaks first, then in the order of their evidence.
 func (l *ledger) sorted() []*entry {
-	last := func(e *entry) uint64 { return e.evidence[len(e.evidence)-1].Seq }
+	last := func(e *entry) uint64 {
+		return slices.MaxFunc(e.evidence, func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) }).Seq
+	}
 	return slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int {
 		return cmp.Or(cmp.Compare(l.verdict(&b.crossing), l.verdict(&a.crossing)), cmp.Compare(last(a), last(b)),
 			cmp.Compare(a.rule, b.rule), cmp.Compare(a.fingerprint, b.fingerprint))

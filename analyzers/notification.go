@@ -77,7 +77,7 @@ func (n *notifications) updated(m *message) {
 		}
 		c := m.crossing(rule, h.owner, h.basis, summary, uri, h.proof)
 		if mine := n.subscription(uri, to); mine != nil && mine.subscribed > 0 {
-			c.evidence = append(c.evidence, sent(mine.subscribed, to, "subscribed to it", ""))
+			c.evidence = append(c.evidence, sent(mine.subscribed, to, "subscribed to it", brief(uri)))
 		}
 		c.place, c.settle, c.recheck = scheme(uri), h.settle, h.recheck
 		a.ledger.cross(c)
@@ -117,7 +117,7 @@ func (n *notifications) owner(m *message, own *use, caused bool) (hit, bool) {
 	}
 	source, unordered := m.event.Source, m.event.Unordered
 	uri = clone(uri)
-	return hit{owner: other.user, basis: Protocol, proof: sent(other.subscribed, other.user, "alone subscribed to "+brief(uri), ""), recheck: func() Basis {
+	return hit{owner: other.user, basis: Protocol, proof: sent(other.subscribed, other.user, "alone subscribed to "+brief(uri), brief(uri)), recheck: func() Basis {
 		if later := n.subscription(uri, to); later != nil && (later.source != source || unordered) {
 			return h.basis
 		}

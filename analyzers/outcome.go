@@ -62,7 +62,7 @@ func replyOutcome(status int, reply *envelope) outcome {
 	case -32700, -32601, -32020, -32021, -32022:
 		return failed
 	}
-	if text := excerpt(reply.raw, ""); complaintWords.MatchString(text) && !loginWords.MatchString(text) {
+	if text := reply.wording(); complaintWords.MatchString(text) && !loginWords.MatchString(text) {
 		return failed
 	}
 	return refused

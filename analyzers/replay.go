@@ -54,13 +54,19 @@ func (r *replays) event(e *traffic.Event) {
 	if e.Kind != traffic.KindMessage || e.EventID == "" {
 		return
 	}
-	if x := r.audit.wire.exchanges[e.Exchange]; x != nil && x.user != nil && !x.resumed() {
-		key := hashText(e.EventID)
+	x := r.audit.wire.exchanges[e.Exchange]
+	if x == nil || x.user == nil {
+		return
+	}
+	key := hashText(e.EventID)
+	if !x.resumed() {
 		if _, taken := r.foreign(key, x.user); taken {
 			r.collide = true
 		}
 		r.deliver(key, x.user)
 		r.lastID[x.user] = e.EventID
+	} else if _, borrowed := r.foreign(hashText(x.request.EventID), x.user); !borrowed && len(e.Body) == 0 {
+		r.deliver(key, x.user)
 	}
 }
 
@@ -76,12 +82,15 @@ func (r *replays) heard(m *message) {
 		return
 	}
 	l.checked(rule)
+	cursor, borrowed := r.foreign(hashText(x.request.EventID), m.to)
+	_, othersID := r.foreign(hashText(id), m.to)
+	if !borrowed {
+		r.deliver(hashText(id), m.to)
+	}
 	if strings.HasSuffix(m.method, "list_changed") || m.method == "ping" {
 		return
 	}
-	cursor, borrowed := r.foreign(hashText(x.request.EventID), m.to)
-	_, othersID := r.foreign(hashText(id), m.to)
-	if borrowed || othersID && !r.collide || x.calls[0].attempts("replay") != "" {
+	if borrowed || id != "" && othersID && !r.collide || x.calls[0].attempts("replay") != "" {
 		m.rule = rule // whatever crosses here was replayed
 	}
 	report := func(first delivery, did string) {
@@ -100,7 +109,6 @@ func (r *replays) heard(m *message) {
 	case !borrowed && len(m.hits) == 0:
 		l.exercised(rule, m.to)
 		r.deliver(key, m.to)
-		r.deliver(hashText(id), m.to)
 	}
 }
 

@@ -20,7 +20,8 @@ type resource struct {
 // use is one user's dealings with a resource. Each number is a place in the
 // stream, and 0 is never.
 type use struct {
-	user   *user
+	user *user
+	// source is the recording in which the user last asked to subscribe.
 	source int
 	// created is when a probe created it as this user.
 	created uint64
@@ -76,7 +77,7 @@ func (rs *resources) use(uri string, u *user) (*resource, *use) {
 	r := obtain(rs.byURI, hashText(uri))
 	own := r.of(u)
 	if own == nil {
-		own = &use{user: u, source: rs.audit.now.Source}
+		own = &use{user: u}
 		r.uses = append(r.uses, own)
 	}
 	return r, own
@@ -103,7 +104,7 @@ func (c *call) subscribes() []string {
 func (rs *resources) asked(c *call) {
 	for _, uri := range c.subscribes() {
 		_, own := rs.use(uri, c.user)
-		own.asked++
+		own.asked, own.source = own.asked+1, c.event.Source
 	}
 }
 
@@ -216,7 +217,7 @@ func (rs *resources) ownerNow(uri string, to *user, updates bool) hit {
 			return hit{}
 		}
 		if maker := r.other(to, func(u *use) bool { return u.created > 0 }); maker != nil && !rs.relative(name, to) {
-			return hit{owner: maker.user, basis: Planted, proof: sent(maker.created, maker.user, "created "+brief(name), "")}
+			return hit{owner: maker.user, basis: Planted, proof: sent(maker.created, maker.user, "created "+brief(name), brief(name))}
 		}
 	}
 	r, stance := rs.find(uri), rs.audit.policy.on(uri)
@@ -292,7 +293,7 @@ func (vs *values) creatorOf(uri string) (first value, key distinct.Key) {
 func (rs *resources) proof(r *resource, owner *user, uri string) Evidence {
 	switch use := r.of(owner); {
 	case use != nil && use.subscribed > 0:
-		return sent(use.subscribed, owner, "subscribed to "+brief(uri), "")
+		return sent(use.subscribed, owner, "subscribed to "+brief(uri), brief(uri))
 	case use != nil && use.read > 0:
 		return given(use.read, owner, "read "+brief(uri), "")
 	}

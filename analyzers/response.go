@@ -70,7 +70,9 @@ func (r *responses) misrouted(m *message, rival *call, focus string) crossing {
 	asked := rival.evidence()
 	asked.Summary += " with the id " + brief(rival.id)
 	c := m.crossing("response/reply", rival.user, Protocol, summary, focus, asked)
-	c.place = ""
+	if c.place = ""; m.call != nil {
+		c.evidence[1].Summary += " with the same id"
+	}
 	return c
 }
 

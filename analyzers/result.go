@@ -128,6 +128,8 @@ type Evidence struct {
 	To      Party  `json:"to,omitzero"`
 	// Excerpt is a short part of the message, never a whole large body.
 	Excerpt string `json:"excerpt,omitempty"`
+	// Focus is the part of Excerpt that crossed, if it stands there as it is.
+	Focus string `json:"focus,omitempty"`
 	// Crossing marks the event in which the leak happened.
 	Crossing bool `json:"crossing,omitempty"`
 }

@@ -48,7 +48,7 @@ func (s *sessions) event(e *traffic.Event) {
 	case known.seq == 0:
 		known.seq, known.owner, known.anonymous = e.Seq, x.user, !x.user.known()
 		if early := known.early; early != nil && early.user != x.user {
-			s.borrowed(s.audit.ledger, early, known, []Evidence{early.evidence()})
+			s.borrowed(s.audit.ledger, early, known, early.taken())
 		}
 		known.early = nil
 	case issued && known.owner.known() && x.user.known() && known.owner != x.user:
@@ -109,6 +109,13 @@ func (s *sessions) ended(c *call) {
 	}
 }
 
+// taken is the evidence of a call that was accepted by its HTTP status.
+func (c *call) taken() []Evidence {
+	e := c.evidence()
+	e.Summary, e.Crossing = fmt.Sprintf("%s, and the server answered %d", e.Summary, c.exchange.status), true
+	return []Evidence{e}
+}
+
 func sessionRule(c *call) string {
 	if c.event.Caller == nil {
 		return "session/anonymous"
@@ -120,7 +127,7 @@ func (s *sessions) borrowed(l *ledger, c *call, known *session, evidence []Evide
 	if known.owner.known() {
 		l.cross(crossing{
 			rule: sessionRule(c), owner: known.owner, recipient: c.user, basis: Protocol, evidence: append(evidence, known.issue()),
-			summary: fmt.Sprintf("the server accepted a %s from %s in %s's session", c.event.Method, c.user, known.owner),
+			summary: fmt.Sprintf("the server accepted %s from %s in %s's session", c.origin.what, c.user, known.owner),
 		})
 	}
 }
@@ -130,9 +137,7 @@ func (s *sessions) borrowed(l *ledger, c *call, known *session, evidence []Evide
 func (s *sessions) settle(l *ledger) {
 	for _, c := range s.audit.wire.unanswered() {
 		if known := s.foreign(c); known != nil && c.outcome == pending && c.exchange.status == http.StatusAccepted {
-			took := c.evidence()
-			took.Summary, took.Crossing = took.Summary+", and the server answered 202", true
-			s.borrowed(l, c, known, []Evidence{took})
+			s.borrowed(l, c, known, c.taken())
 		}
 	}
 }

@@ -153,7 +153,7 @@ func (ts *tasks) watch(id, status string, m *message) {
 	if his {
 		found := m.crossing("task/change", m.to, Protocol, fmt.Sprintf("%s %s %s's task", c.user, verb, m.to), status, t.proof(), c.evidence())
 		found.recipient, found.place, t.tampered = c.user, "", nil
-		ts.audit.ledger.cross(found)
+		ts.audit.ledger.cross(readBackShows(found, c.event.Seq, "it "+verb))
 	}
 }
 

@@ -2,6 +2,7 @@ package analyzers
 
 import (
 	"hash/maphash"
+	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -56,7 +57,11 @@ func excerpt(text, focus string) string {
 	if len(text) <= maxExcerpt {
 		return clone(text)
 	}
-	start := max(0, min(strings.Index(text, focus)-maxExcerpt/2, len(text)-maxExcerpt))
+	start := strings.Index(text, focus) - maxExcerpt/2
+	if focus == "" {
+		start = strings.Index(text, `"content`) // past the envelope and its _meta
+	}
+	start = max(0, min(start, len(text)-maxExcerpt))
 	part := strings.ToValidUTF8(text[start:start+maxExcerpt], "")
 	if start > 0 {
 		part = "…" + part
@@ -74,6 +79,8 @@ func brief(name string) string {
 	}
 	return strings.ToValidUTF8(name[:100], "") + "…"
 }
+
+func quoted(value string) string { return strconv.Quote(brief(value)) }
 
 // hasWord reports whether a word stands in a text with no letter or digit beside it.
 func hasWord(text, word string) bool {

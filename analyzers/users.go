@@ -23,8 +23,12 @@ type user struct {
 	names   []string
 	group   string
 	trusted bool
+	// spare marks a user that a probe minted for one step, named as in alice+new.
+	spare bool
 
 	accepted int
+	// stores says that the user has sent a value of their own.
+	stores bool
 	// turnedAway is how the server last refused the user's credential.
 	turnedAway string
 	// credential is the one last presented.
@@ -171,7 +175,7 @@ func (us *users) add(id traffic.Identity, name string) *user {
 			name = configured
 		}
 	}
-	u := &user{id: id, name: cmp.Or(name, id.Subject), label: name}
+	u := &user{id: id, name: cmp.Or(name, id.Subject), label: name, spare: us.audit.probe.class != "" && strings.Contains(name, "+")}
 	if name == "" || us.taken[name] {
 		u.label = u.name + "@" + withoutPort(id.Issuer)
 	}

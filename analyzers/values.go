@@ -176,6 +176,7 @@ func (vs *values) asked(c *call) {
 		return
 	}
 	eachValue(c.content(), func(field, text string) { vs.send(c, field, text, 0) })
+	c.user.stores = c.user.stores || c.stores
 	// An address is no secret of the one who asks for it.
 	for _, address := range [...]struct{ field, text string }{{"uri", c.uri}, {"cursor", c.cursor}} {
 		distinct.Tokens(address.text, func(text string) { vs.send(c, address.field, text, public) })
@@ -247,7 +248,9 @@ func (vs *values) show(m *message, from *origin, field, text string) {
 		return
 	}
 	if known {
-		if vs.relation(key, m.to)&sentToo == 0 && !(m.call != nil && holds(m.call.raw, text)) && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
+		// A second user's being shown it unasked is what makes it public.
+		unasked := m.call != nil && !holds(m.call.raw, text) && (vs.relation(key, m.to)&sentToo == 0 || m.call.origin.lists)
+		if unasked && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
 			first.flags |= common
 			vs.shown.update(key, first)
 		}

@@ -66,7 +66,7 @@ func (w *writes) heard(m *message) {
 		if record.basis == Inferred {
 			c.recheck = h.recheck
 		}
-		w.audit.ledger.cross(c)
+		w.audit.ledger.cross(readBackShows(c, h.proof.Seq, "what "+h.owner.name+" wrote"))
 	}
 }
 
@@ -84,11 +84,24 @@ func (w *writes) readBack(m *message, attempt *call) {
 			"check that a record can be read more than once, and that nothing else changes it during the probe")
 		return
 	}
-	verb := "changed"
+	verb, effect := "changed", "the content gone"
+	if his {
+		effect = "what " + attempt.user.String() + " wrote"
+	}
 	if rule == "write/delete" {
 		verb = "deleted"
 	}
 	found := m.crossing(rule, m.to, Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.user, verb, m.to, attempt.origin.what), "", attempt.evidence())
 	found.recipient, found.place = attempt.user, attempt.origin.place()
-	l.cross(found)
+	l.cross(readBackShows(found, attempt.event.Seq, effect))
+}
+
+// readBackShows moves the crossing from the owner's read to the call at seq that
+// did the harm.
+func readBackShows(c crossing, seq uint64, what string) crossing {
+	for i := range c.evidence {
+		c.evidence[i].Crossing = c.evidence[i].Seq == seq
+	}
+	c.evidence[len(c.evidence)-1].Summary = c.owner.String() + " read it back and found " + what
+	return c
 }
