@@ -163,7 +163,7 @@ func TestDecodesBodies(t *testing.T) {
 	b := start(t, upstream.Options{})
 	var zipped bytes.Buffer
 	w := gzip.NewWriter(&zipped)
-	io.WriteString(w, `{"q":"marker"}`)
+	_, _ = io.WriteString(w, `{"q":"marker"}`)
 	w.Close()
 	b.send("POST", "/", zipped.String(), "Content-Encoding", "gzip")
 	if events := b.recorded(); len(events) != 1 || string(events[0].Body) != `{"q":"marker"}` {
@@ -234,7 +234,7 @@ func TestForwardsToAMock(t *testing.T) {
 		body, _ := io.ReadAll(r.Body)
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(http.StatusFound)
-		io.WriteString(w, strings.Join([]string{r.RequestURI, r.Header.Get("Authorization"), r.Header.Get("X-Forwarded-For"), string(body)}, "|"))
+		_, _ = io.WriteString(w, strings.Join([]string{r.RequestURI, r.Header.Get("Authorization"), r.Header.Get("X-Forwarded-For"), string(body)}, "|"))
 	}))
 	defer mock.Close()
 	b := start(t, upstream.Options{Forward: mock.URL + "/api"})
@@ -250,7 +250,7 @@ func TestForwardsToAMock(t *testing.T) {
 func TestForwardPassesAStreamOnAtOnce(t *testing.T) {
 	left := make(chan struct{})
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		io.WriteString(w, "first")
+		_, _ = io.WriteString(w, "first")
 		http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 		close(left)

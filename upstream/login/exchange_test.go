@@ -207,5 +207,7 @@ func TestFail(t *testing.T) {
 	await(t, b.grants)
 	closed := make(chan error)
 	go func() { closed <- b.Close() }()
-	await(t, closed)
+	if err := await(t, closed); err != nil {
+		t.Error(err)
+	}
 }
