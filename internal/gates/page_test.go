@@ -27,8 +27,9 @@ const (
 	pageInferred = "f-9d2e44b1a0f8"
 	pageWaived   = "f-c0ffee123456"
 
-	pageShown   = "seen('.finding').map((f) => f.id).join(' ')"
-	pageFocused = "document.activeElement.closest('.finding')?.id"
+	pageShown    = "seen('.finding').map((f) => f.id).join(' ')"
+	pageFocused  = "document.activeElement.closest('.finding')?.id"
+	pageLoadTime = "Math.round(performance.getEntriesByType('navigation')[0].loadEventStart)"
 )
 
 func pageSample(t *testing.T) *analyzers.Result {
@@ -39,7 +40,7 @@ func pageSample(t *testing.T) *analyzers.Result {
 func pageCrowd(t *testing.T, from, to int) *analyzers.Result {
 	r := pageSample(t)
 	models := r.Findings[:2]
-	r.Identities, r.Findings, r.Run.Events = nil, nil, 1_000_000
+	r.Identities, r.Findings = nil, nil
 	for i := range 40 {
 		name := fmt.Sprintf("user%02d@example.com", i)
 		r.Identities = append(r.Identities, analyzers.Caller{Name: name, Identity: traffic.Identity{Subject: name}})
@@ -198,7 +199,7 @@ func TestPageShowsHostileTextAsText(t *testing.T) {
 func TestPageWithHundredsOfFindings(t *testing.T) {
 	tab := newPageTab(t)
 	tab.show(pageCrowd(t, 0, 600), "")
-	t.Logf("600 findings, 40 identities: loaded in %s ms", tab.eval("Math.round(performance.getEntriesByType('navigation')[0].loadEventStart)"))
+	t.Logf("600 findings, 40 identities: loaded in %s ms", tab.eval(pageLoadTime))
 	tab.want("[seen('.finding').length, seen('.matrix tbody tr').length]", "600,40")
 	tab.want("document.documentElement.scrollWidth <= document.documentElement.clientWidth", "true")
 	tab.click(".matrix a[data-owner^=user03][data-recipient^=user21]")
