@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
+	"time"
 )
 
 // A recording is a capture that the proxy made at full load.
@@ -14,7 +14,7 @@ type recording struct {
 	label        string
 	users, calls int
 	capture      string
-	pace
+	took         time.Duration
 }
 
 func audits(b *bench) error {
@@ -25,19 +25,18 @@ func audits(b *bench) error {
 		{label: "identities", users: 10 * identities, calls: 10 * calls},
 	}
 	for _, rec := range recordings {
-		r, err := b.startCrosstalk("record-" + rec.label)
-		if err != nil {
+		if err := b.record(rec); err != nil {
 			return err
 		}
-		if rec.pace, err = b.load(r, rec.users, rec.calls); err != nil {
-			return err
-		}
-		if err := stop(r); err != nil {
-			return err
-		}
-		rec.capture = r.capture
 	}
-	used, err := alternate(b, len(recordings), func(i int) (usage, error) { return b.audit(recordings[i]) })
+	// The large recording is made again in every round, so that its rate and its audit's are neighbours in time.
+	used, err := alternate(b, len(recordings)+1, func(i int) (usage, error) {
+		if i < len(recordings) {
+			return b.audit(recordings[i])
+		}
+		err := b.record(recordings[1])
+		return usage{wall: recordings[1].took}, err
+	})
 	if err != nil {
 		return err
 	}
@@ -49,17 +48,29 @@ func audits(b *bench) error {
 			return err
 		}
 		n := float64(rec.calls)
-		lines = append(lines, fmt.Sprintf("%d\t%d\t%d\t%.0f\t%.0f\t%.1f\t%.0f", rec.calls, rec.users, info.Size()/1e6, rec.perSecond,
+		lines = append(lines, fmt.Sprintf("%d\t%d\t%d\t%.0f\t%.0f\t%.1f\t%.0f", rec.calls, rec.users, info.Size()/1e6, n/rec.took.Seconds(),
 			n/median(each(used[i], usage.seconds)), median(each(used[i], usage.cpuMicros))/n, median(each(used[i], usage.peakMiB))))
 	}
 	b.table(lines...)
 	small, large := each(used[0], usage.seconds), each(used[1], usage.seconds)
-	recordingTime := slices.Repeat([]float64{float64(recordings[1].calls) / recordings[1].perSecond}, b.rounds)
 	b.report(goal{fmt.Sprintf("Peak memory of an audit of %d calls", recordings[1].calls), " MiB", 256, 100}, each(used[1], usage.peakMiB))
 	b.report(goal{"Audit time for 10x the calls", "x", 12, 10}, ratios(large, small))
 	b.report(goal{"Audit time for 10x the identities, and so the calls", "x", 12, 10}, ratios(each(used[2], usage.seconds), small))
-	b.report(goal{"Audit speed against the rate of recording", "x", 4, 10}, ratios(recordingTime, large))
+	b.report(goal{"Audit speed against the rate of recording", "x", 4, 10}, ratios(each(used[3], usage.seconds), large))
 	return nil
+}
+
+func (b *bench) record(rec *recording) error {
+	r, err := b.startCrosstalk("record-" + rec.label)
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	if _, err := b.load(r, rec.users, rec.calls); err != nil {
+		return err
+	}
+	rec.capture, rec.took = r.capture, time.Since(began)
+	return stop(r)
 }
 
 func (b *bench) audit(rec *recording) (u usage, err error) {
