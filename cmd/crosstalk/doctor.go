@@ -236,26 +236,26 @@ func (d *diagnosis) showProbes() {
 	for _, err := range d.Problems {
 		d.bad("%v", err)
 	}
-	var ready []string
+	var needs []string
+	classes := map[string][]string{}
 	for _, script := range d.Plan {
-		if script.Needs == "" {
-			ready = append(ready, script.Class)
+		if script.Needs != "" && slices.Contains(d.cfg.Require, script.Class) {
+			d.bad("%s is required, and needs %s", script.Class, script.Needs)
+			continue
 		}
+		if classes[script.Needs] == nil && script.Needs != "" {
+			needs = append(needs, script.Needs)
+		}
+		classes[script.Needs] = append(classes[script.Needs], script.Class)
 	}
-	if len(ready) > 0 {
+	if ready := classes[""]; ready != nil {
 		d.line(console.Good, "set up", strings.Join(ready, ", "))
 	}
-	for _, script := range d.Plan {
-		switch {
-		case script.Needs == "":
-		case slices.Contains(d.cfg.Require, script.Class):
-			d.bad("%s is required, and needs %s", script.Class, script.Needs)
-		default:
-			d.line(console.Faint, "skipped", script.Class+" needs "+script.Needs)
-		}
+	for _, need := range needs {
+		d.line(console.Faint, "skipped", strings.Join(classes[need], ", ")+", for want of "+need)
 	}
-	if len(ready) == 0 && d.problems == 0 {
-		d.bad("no probe can run\nhint: describe a record under probes; \"crosstalk init URL --output -\" prints guesses")
+	if !d.cfg.Probes.NamesCalls() && len(d.cfg.Require) == 0 {
+		d.bad("the config names no call, so no user's data would be tested\nhint: describe a record under probes, or uncomment the guesses that \"crosstalk init\" wrote there")
 	}
 }
 

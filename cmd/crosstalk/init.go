@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -71,8 +70,8 @@ func (a *app) draftConfig(start draft.Start, output string) error {
 	}
 	server, err := a.survey(cfg)
 	if err != nil {
-		if len(cfg.Identities) == 0 && cfg.Target != "" && (strings.Contains(err.Error(), "401") || strings.Contains(err.Error(), "403")) {
-			return fmt.Errorf("the server wants a login: %s\nhint: export a test user's token, and add --token-env ALICE_TOKEN; or add --login if the server trusts the test login server", firstLine(err))
+		if len(cfg.Identities) == 0 && errors.Is(err, probe.ErrRefused) {
+			return fmt.Errorf("%s\nhint: export a test user's token, and add --token-env ALICE_TOKEN; or add --login if the server trusts the test login server", firstLine(err))
 		}
 		return err
 	}

@@ -59,7 +59,7 @@ func (a *app) listen() error {
 	}
 	s.announceBackstage()
 	if cfg.Target == "" {
-		a.Log.Info().Str("url", "http://"+s.Proxy.Addr()).Msg("listening; with no target, set this as the clients' HTTP proxy; Ctrl-C gives the verdict")
+		a.Log.Info().Str("url", s.Proxy.URL()).Msg("listening; with no target, set this as the clients' HTTP proxy; Ctrl-C gives the verdict")
 	} else {
 		a.Log.Info().Str("url", rig.WithoutQuery(s.Proxy.URL())).Str("target", rig.WithoutQuery(cfg.Target)).Msg("listening; point the clients at this url; Ctrl-C gives the verdict")
 	}

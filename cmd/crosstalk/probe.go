@@ -80,7 +80,12 @@ func (a *app) probe(names []string, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	s, err := a.newSession(cfg, sessionOptions{results: a.Out, required: classes})
+	required := classes
+	if len(classes)+len(cfg.Require) == 0 && !cfg.Probes.NamesCalls() {
+		// A draft that nobody has edited must not pass on its handshakes alone.
+		required = []string{"data"}
+	}
+	s, err := a.newSession(cfg, sessionOptions{results: a.Out, required: required})
 	if err != nil {
 		return err
 	}

@@ -149,6 +149,11 @@ type Probes struct {
 	Admission Admission `yaml:"admission"`
 }
 
+// NamesCalls reports whether probes may call anything at all.
+func (p Probes) NamesCalls() bool {
+	return len(p.Records)+len(p.Delegation)+len(p.Tasks)+len(p.Slow)+len(p.Handles)+len(p.Elicitations) > 0
+}
+
 // Admission holds the bad credentials that only the user can supply.
 type Admission struct {
 	Expired Source   `yaml:"expired"`

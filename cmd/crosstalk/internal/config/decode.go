@@ -110,6 +110,8 @@ func unknownKey(e entry, path string, keys []string) *mistake {
 	nearest, likely := spelling.Nearest(key, keys)
 	topLevel, _ := keysOf(reflect.TypeFor[Config]())
 	switch {
+	case oddSpace.MatchString(e.key):
+		return mistakef(e.line, "there is a no-break space in or before a key").hint(retypeSpaces)
 	case glued && slices.Contains(keys, key):
 		return mistakef(e.line, "there is no space after %q%s", key+":", where).hint("write key: value, with a space after the colon")
 	case key == "token" && slices.Contains(keys, "token_env"):

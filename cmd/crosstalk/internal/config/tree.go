@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"slices"
 	"sort"
 	"strings"
 
@@ -85,10 +86,14 @@ func documents(text string) ([]*yaml.Node, error) {
 
 var (
 	libraryPrefix = regexp.MustCompile(`^yaml: (line \d+: )?`)
+	oddSpace      = regexp.MustCompile(`^[^#"']*[\x{a0}\x{202f}\x{3000}]`)
 	barePattern   = regexp.MustCompile(`[:\[,-]\s*\*`)
 )
 
-const quoteTemplates = `put quotes around a value that holds a placeholder, as in "{{marker}}"`
+const (
+	quoteTemplates = `put quotes around a value that holds a placeholder, as in "{{marker}}"`
+	retypeSpaces   = "retype the spaces on this line; copying from a web page or a chat brings these in"
+)
 
 func syntaxMistake(err error, text string) *mistake {
 	problem := func(err error) string { return libraryPrefix.ReplaceAllString(err.Error(), "") }
@@ -100,9 +105,15 @@ func syntaxMistake(err error, text string) *mistake {
 		return partial != nil && problem(partial) == problem(err)
 	})
 	bad, source := mistakef(at+1, "this is not valid YAML: %s", problem(err)), lines[at]
+	// A line that lacks its ": " shows only when the next key is met.
+	odd := slices.IndexFunc(lines[:at+1], oddSpace.MatchString)
 	switch {
 	case strings.Contains(bad.message, "max depth"):
 		return tooDeep(bad.line)
+	case odd >= 0:
+		return mistakef(odd+1, "there is a no-break space where YAML needs a plain one").hint(retypeSpaces)
+	case strings.HasPrefix(source, "```"):
+		return mistakef(bad.line, "this line is a Markdown code fence").hint("remove the ``` lines that were copied with the config")
 	case strings.Contains(bad.message, "unknown anchor"), barePattern.MatchString(source):
 		return mistakef(bad.line, "a value that starts with * is an alias, and no anchor above has its name").hint("if it is a pattern, put quotes around it")
 	case strings.HasPrefix(strings.TrimLeft(source, " "), "\t"):
