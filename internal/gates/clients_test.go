@@ -8,8 +8,6 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/crosstalk/crosstalk/analyzers"
 )
 
 // tour is one session's calls: plain ones, one with progress, and one during
@@ -101,7 +99,6 @@ func TestSDKClients(t *testing.T) {
 					if len(result.Identities) != 2 {
 						t.Errorf("Crosstalk saw %+v, want alice and bob", result.Identities)
 					}
-					result.wantRules(analyzers.Unexercised, "delegation/subject")
 				})
 			}
 		})

@@ -17,9 +17,8 @@ import (
 // fault, and on the releases that mend it.
 
 const (
-	recordProbes = `
-probes:
-  timeout: 3s
+	forNotes     = "audience: " + notesAudience + "\n"
+	recordProbes = `probes:
   records:
     - name: notes
       create: {tool: save_note, arguments: {text: "{{marker}}"}, id: structuredContent.id}
@@ -30,22 +29,24 @@ probes:
 )
 
 // watchedAndProbed judges a fresh server twice: while two ordinary clients play
-// a scene of two-users.mjs, and under crosstalk probe.
-func watchedAndProbed(t *testing.T, probes, scene string, classes []string, serve func(twoUsers) string, expect func(verdicts)) {
+// a scene of two-users.mjs, and under crosstalk probe with args.
+func watchedAndProbed(t *testing.T, probes, scene string, args []string, serve func(twoUsers) string, expect func(verdicts)) {
 	t.Run("watched", func(t *testing.T) {
-		users := newTwoUsers(t, "")
+		t.Parallel()
+		users := newTwoUsers(t, forNotes)
 		run, reverse, _ := users.watch(serve(users))
 		clients := node(t, "two-users.mjs", scene, reverse.url)
 		clients.Env = append(clients.Env, "ALICE_TOKEN="+users.token("alice"), "BOB_TOKEN="+users.token("bob"))
 		start(t, clients).succeed()
 		result := run.finish()
-		t.Logf("%s\n%s", result.Verdict, result)
+		t.Log(result.Verdict, result.leaks())
 		expect(result)
 	})
 	t.Run("probed", func(t *testing.T) {
-		users := newTwoUsers(t, probes)
-		result := users.probe(serve(users), classes...)
-		t.Logf("%s\n%s", result.Verdict, result)
+		t.Parallel()
+		users := newTwoUsers(t, forNotes+probes)
+		result := users.probe(serve(users), args...)
+		t.Log(result.Verdict, result.leaks())
 		expect(result)
 	})
 }
@@ -53,23 +54,26 @@ func watchedAndProbed(t *testing.T, probes, scene string, classes []string, serv
 // TestTypeScriptSharedObjects is CVE-2026-25536: one transport or one server
 // object for all clients sends replies and progress to the wrong one.
 func TestTypeScriptSharedObjects(t *testing.T) {
-	misrouted := func(v verdicts) { v.want(analyzers.Leak).wantRules(analyzers.Leak, "response/reply") }
+	misrouted := func(v verdicts) { v.want(analyzers.Leak).wantLeaks("response/reply", "notification/progress") }
+	// Calls go unanswered on the affected release, and each costs a time-out.
+	impatient := []string{"--timeout", "3s", "response"}
 	// The fixed release refuses the wiring, so there is little to judge.
 	refused := func(v verdicts) { v.want(analyzers.Inconclusive).wantLeaks() }
 	clean := func(v verdicts) { v.wantClean("response/reply", "notification/progress") }
 	for _, c := range []struct {
 		version, wiring string
 		expect          func(verdicts)
+		args            []string
 	}{
-		{"1.25.3", "shared-transport", misrouted},
-		{"1.25.3", "shared-server", misrouted},
-		{"1.25.3", "per-client", clean},
-		{"1.26.0", "shared-transport", refused},
-		{"1.26.0", "shared-server", refused},
-		{"1.26.0", "per-client", clean},
+		{"1.25.3", "shared-transport", misrouted, impatient},
+		{"1.25.3", "shared-server", misrouted, impatient},
+		{"1.25.3", "per-client", clean, nil},
+		{"1.26.0", "shared-transport", refused, nil},
+		{"1.26.0", "shared-server", refused, nil},
+		{"1.26.0", "per-client", clean, nil},
 	} {
 		t.Run(c.version+"/"+c.wiring, func(t *testing.T) {
-			watchedAndProbed(t, recordProbes+slowProbes, "overlap", nil, func(users twoUsers) string {
+			watchedAndProbed(t, recordProbes+slowProbes, "overlap", c.args, func(users twoUsers) string {
 				addr := freeAddr(users.t)
 				start(users.t, node(users.t, "notes-server.mjs", c.version, c.wiring, portOf(addr), users.issuer+"/jwks")).waitPort(addr, time.Minute)
 				return "http://" + addr + "/mcp"

@@ -38,6 +38,7 @@ func TestSubscriptions(t *testing.T) {
 			return run.finish()
 		}
 		t.Run(target.name+"/private", func(t *testing.T) {
+			t.Parallel()
 			pattern := map[string]string{"go-sdk": target.uri, "server-everything": "demo://resource/{subject}/**"}[target.name]
 			result := watch(t, `sharing: {private: ["`+pattern+`"]}`).want(analyzers.Leak).wantLeaks("notification/resource")
 			if !slices.ContainsFunc(result.Findings, func(f analyzers.Finding) bool {
@@ -47,6 +48,7 @@ func TestSubscriptions(t *testing.T) {
 			}
 		})
 		t.Run(target.name+"/shared", func(t *testing.T) {
+			t.Parallel()
 			if result := watch(t, `sharing: {shared: ["`+target.uri+`"]}`); len(result.Findings) > 0 {
 				t.Errorf("a shared resource raised something\n%s", result)
 			}

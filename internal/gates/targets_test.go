@@ -62,7 +62,6 @@ type twoUsers struct {
 func newTwoUsers(t *testing.T, config string) twoUsers {
 	addr := freeAddr(t)
 	return twoUsers{t, workspace(t, `
-audience: `+notesAudience+`
 login: {listen: "`+addr+`"}
 identities:
   alice: {scope: [notes]}
@@ -84,9 +83,9 @@ func (w twoUsers) watch(target string) (run *judged, reverse, forward route) {
 }
 
 // probe runs crosstalk probe against target.
-func (w twoUsers) probe(target string, classes ...string) verdicts {
+func (w twoUsers) probe(target string, args ...string) verdicts {
 	w.t.Helper()
-	return judge(w.t, w.dir, append([]string{"probe", "--target", target, "--capture", w.capture()}, classes...)...)
+	return judge(w.t, w.dir, append([]string{"probe", "--target", target, "--capture", w.capture()}, args...)...)
 }
 
 // capture returns the path for a run's capture. If the test fails, it is kept.

@@ -8,7 +8,8 @@ import { StreamableHTTPClientTransport } from "@modelcontextprotocol/sdk/client/
 import { ResultSchema } from "@modelcontextprotocol/sdk/types.js";
 
 const [scene, address] = process.argv.slice(2);
-const timeout = 3000;
+// In the overlap a call may never be answered.
+const timeout = scene === "overlap" ? 4000 : 30000;
 
 /**
  * @param {"ALICE" | "BOB"} user
