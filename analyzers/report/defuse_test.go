@@ -97,7 +97,7 @@ func textShape(_ *testing.T, doc string) map[string]int {
 func htmlShape(t *testing.T, doc string) map[string]int {
 	shape := map[string]int{}
 	for n := range parseHTML(t, doc).Descendants() {
-		if n.Type == html.ElementNode {
+		if n.Type == html.ElementNode && n.Data != "mark" { // a payload can move the focus out of its excerpt
 			shape[n.Data]++
 			for _, a := range n.Attr {
 				shape[n.Data+"@"+a.Key]++

@@ -1,8 +1,6 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
 	"slices"
 
 	"github.com/crosstalk/crosstalk/analyzers"
@@ -28,6 +26,7 @@ type step struct {
 	Left, Span int
 	// Direction is "right", "left" or "none".
 	Direction string
+	Quote     quote
 }
 
 // newDiagram lays evidence out. Owner and recipient are names; either may be empty.
@@ -56,7 +55,7 @@ func newDiagram(evidence []analyzers.Evidence, owner, recipient string) diagram 
 		} else if from > to {
 			s.Direction = "left"
 		}
-		s.Excerpt = indented(e.Excerpt)
+		s.Quote = newQuote(indented(e.Excerpt), e.Focus)
 		d.Steps = append(d.Steps, s)
 	}
 	return d
@@ -88,14 +87,4 @@ func lanesOf(evidence []analyzers.Evidence, owner, recipient string) []analyzers
 		return slices.Concat(callers[:1], servers, callers[1:])
 	}
 	return slices.Concat(callers, servers, upstreams)
-}
-
-// indented lays an excerpt out on several lines if it is whole JSON. Deep nesting
-// would multiply its size, so then it stays as it is.
-func indented(excerpt string) string {
-	var out bytes.Buffer
-	if json.Indent(&out, []byte(excerpt), "", "  ") != nil || out.Len() > 4*len(excerpt) {
-		return excerpt
-	}
-	return out.String()
 }

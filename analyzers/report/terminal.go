@@ -17,6 +17,9 @@ const (
 	yellow = "1;33"
 )
 
+// narrowest is the least room that text is given, however narrow the terminal.
+const narrowest = 30
+
 func verdictStyle(v analyzers.Verdict) string {
 	switch v {
 	case analyzers.Leak:
@@ -78,7 +81,6 @@ func (t *terminal) hang(text span, lead ...span) {
 
 // wrap breaks text at spaces only, so that a URI can still be copied.
 func (t *terminal) wrap(text string, indent int) []string {
-	const narrowest = 30
 	if t.Width <= 0 {
 		return []string{text}
 	}

@@ -11,8 +11,10 @@ import (
 const (
 	shownIdentities = 12
 	shownUncovered  = 8
-	shownExcerpt    = 160
+	shownExcerpt    = 120
 )
+
+const labelWidth = 12
 
 // Finding writes one finding for a terminal, in a single write: who got whose
 // what, then the basis, the evidence and the fix.
@@ -59,7 +61,7 @@ func findingText(f analyzers.Finding) string {
 }
 
 func (t *terminal) finding(f analyzers.Finding) {
-	label := func(name string) span { return span{dim, pad("  "+name, 12)} }
+	label := func(name string) span { return span{dim, pad("  "+name, labelWidth)} }
 	t.line(findingTitle(f)...)
 	t.hang(span{bold, f.Summary}, plain("  "))
 	t.hang(plain(basisText(f.Basis)), label("basis"))
@@ -74,7 +76,8 @@ func (t *terminal) finding(f analyzers.Finding) {
 		}
 		t.hang(plain(e.Summary), label(name), seq)
 		if name = ""; e.Crossing && e.Excerpt != "" {
-			t.line(label(""), plain(pad("", width)), span{dim, clip(e.Excerpt, shownExcerpt)})
+			q := newQuote(e.Excerpt, e.Focus).within(t.excerptRoom(labelWidth + width))
+			t.line(label(""), plain(pad("", width)), span{dim, q.Before}, span{seq.style, q.Focus}, span{dim, q.After})
 		}
 	}
 	t.hang(plain(f.Fix), label("fix"))
@@ -86,6 +89,14 @@ func (t *terminal) finding(f analyzers.Finding) {
 	if f.Waiver != nil {
 		t.hang(plain(waiverText(*f.Waiver)), label("waiver"))
 	}
+}
+
+// excerptRoom returns how much of an excerpt fits on a line, besides its two ellipses.
+func (t *terminal) excerptRoom(indent int) int {
+	if t.Width <= 0 {
+		return shownExcerpt
+	}
+	return max(t.Width-indent-2, narrowest)
 }
 
 func findingTitle(f analyzers.Finding) []span {
@@ -105,7 +116,7 @@ func (t *terminal) heading(title string) {
 func (t *terminal) tested(run outline) {
 	field := func(name, text string) {
 		if text != "" {
-			t.hang(plain(text), span{bold, pad(name, 12)})
+			t.hang(plain(text), span{bold, pad(name, labelWidth)})
 		}
 	}
 	field("Target", run.Run.Target)

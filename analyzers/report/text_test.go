@@ -115,3 +115,18 @@ func TestWrappingKeepsEveryWordAndConfigLine(t *testing.T) {
 func TestManyIdentitiesAreCounted(t *testing.T) {
 	wantAll(t, summaryOf(t, crowd(t, 1012, 0), Options{}), "user011 (0 requests)\n and 1,000 more\n")
 }
+
+func TestALongExcerptKeepsItsFocusInView(t *testing.T) {
+	for _, c := range []struct{ excerpt, focus, want string }{
+		{"abcdefghXXijklmnop", "XX", "…efgh[XX]ijkl…"},
+		{"abcdefghijklmnoXXp", "XX", "…ijklmno[XX]p"},
+		{"éXXbcdefghijklmnop", "XX", "é[XX]bcdefgh…"},
+		{"abcdefghijklmnop", "", "[]abcdefghij…"},
+		{"abcdefghijklmnop", "absent", "[]abcdefghij…"},
+		{"aXXb", "XX", "a[XX]b"},
+	} {
+		if q := newQuote(c.excerpt, c.focus).within(10); q.Before+"["+q.Focus+"]"+q.After != c.want {
+			t.Errorf("%s: got %q, want %s", c.excerpt, q, c.want)
+		}
+	}
+}

@@ -88,6 +88,7 @@ func TestPageWithTheMouse(t *testing.T) {
 	tab.want("seen('pre').length", "0")
 	tab.click("#" + pageUpdate + " .crossing .arrow")
 	tab.want("seen('pre').map((e) => JSON.parse(e.textContent).method)", "notifications/resources/updated")
+	tab.want("seen('mark').map((e) => e.textContent)", "note://alice/secret")
 
 	tab.click("#" + pageBleed + " > summary")
 	tab.want("seen('.claims .fault')[1].innerText.split('\\t').slice(1)", "bob,alice")
