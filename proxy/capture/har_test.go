@@ -104,6 +104,7 @@ func TestHARHabitsChangeNothing(t *testing.T) {
 		"size of another form":    {call("alice").set("response.content.size", 9999)},
 		"no total time":           {call("alice").set("time", -1)},
 		"another zone":            {call("alice").set("startedDateTime", "2026-03-01T13:00:00.000+0100")},
+		"space in the time":       {call("alice").set("startedDateTime", "2026-03-01 12:00:00+00:00")},
 		"status as text":          {call("alice").set("response.status", "200")},
 		"another header redacted": {call("alice").set("response.headers", pairs("Set-Cookie", "REDACTED"))},
 		"a page's other requests": {
@@ -342,7 +343,7 @@ func TestHARPastTheLimitIsRefused(t *testing.T) {
 
 func TestHARMergesWithACapture(t *testing.T) {
 	got := read(t, har(call("bob").at(1500)), encode(run(epoch, time.Second, alice)))
-	if want := "start request start request response end response end"; got.kinds() != want || got[3].Source != 1 || got[3].Exchange == got[1].Exchange {
+	if want := "start start request request response end response end"; got.kinds() != want || got[3].Source != 1 || got[3].Exchange == got[1].Exchange {
 		t.Errorf("got %s", show(got))
 	}
 }

@@ -75,7 +75,7 @@ func (l *harLoader) entry(raw gjson.Result) (*entry, error) {
 }
 
 func (e *entry) setTimes(raw gjson.Result, creator string) (err error) {
-	started := raw.Get("startedDateTime").Str
+	started := strings.Replace(raw.Get("startedDateTime").Str, " ", "T", 1)
 	if e.started, err = time.Parse(time.RFC3339, started); err != nil {
 		if e.started, err = time.Parse("2006-01-02T15:04:05Z0700", started); err != nil {
 			return errors.New("its startedDateTime is not a time with a zone, such as 2026-03-01T12:00:00.000Z")

@@ -19,6 +19,7 @@ const maxHAR = 512 << 20
 
 var (
 	errLargeHAR = fmt.Errorf("it is larger than the limit of %d MiB for a HAR file", maxHAR>>20)
+	errBadEntry = errors.New("is not a valid HAR file")
 	errNotHAR   = errors.New("it has no log.entries")
 )
 
@@ -41,6 +42,8 @@ func loadHAR(o *opened, kind contents) ([]*entry, error) {
 		return nil, fmt.Errorf("cannot read %s: %w\nhint: export only the MCP server's requests, or record them with --capture", o.Name, err)
 	case errors.Is(err, io.ErrUnexpectedEOF), errors.Is(err, io.EOF):
 		return nil, fmt.Errorf("%s is cut short after %d entries\nhint: export it again, and let the tool finish writing", o.Name, loader.count)
+	case errors.Is(err, errBadEntry):
+		return nil, fmt.Errorf("%s %w\nhint: export it again, and do not edit it", o.Name, err)
 	case malformed:
 		return nil, fmt.Errorf("%s is not valid JSON after %d entries: %w\nhint: export it again, and do not edit it", o.Name, loader.count, syntax)
 	}
@@ -154,7 +157,7 @@ func (l *harLoader) array(dec *json.Decoder) error {
 		l.count++
 		e, err := l.entry(gjson.ParseBytes(raw))
 		if err != nil {
-			return fmt.Errorf("entry %d: %w", l.count, err)
+			return fmt.Errorf("%w: entry %d: %w", errBadEntry, l.count, err)
 		}
 		if l.budget < 0 {
 			return errLargeHAR

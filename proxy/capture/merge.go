@@ -67,7 +67,8 @@ func (f *feed) fill() bool {
 // stop does not wait, since the feed may be blocked on a pipe.
 func (f *feed) stop() { close(f.done) }
 
-// feedHeap has on top the feed whose next event is the earliest.
+// feedHeap has on top the feed whose next event is the earliest. Starts come
+// before all else, since they hold the policies by which the rest is judged.
 type feedHeap []*feed
 
 func (h feedHeap) Len() int      { return len(h) }
@@ -75,7 +76,11 @@ func (h feedHeap) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h *feedHeap) Push(f any)   { *h = append(*h, f.(*feed)) }
 
 func (h feedHeap) Less(i, j int) bool {
-	order := h[i].batch[0].event.Time.Compare(h[j].batch[0].event.Time)
+	a, b := h[i].batch[0].event, h[j].batch[0].event
+	if first := a.Kind == traffic.KindStart; first != (b.Kind == traffic.KindStart) {
+		return first
+	}
+	order := a.Time.Compare(b.Time)
 	return order < 0 || order == 0 && h[i].index < h[j].index
 }
 

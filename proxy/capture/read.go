@@ -24,9 +24,9 @@ type ReadOptions struct {
 // are streamed; a HAR file is held in memory, since its entries have no order.
 //
 // The events of a single capture come as they were written. Several recordings
-// are merged by time, each in its own order and with its own start and end. Read
-// then sets Source, from 1, renumbers Seq, and keeps the recordings' Exchange and
-// Conn numbers apart.
+// are merged by time, each in its own order and with its own end; the starts of
+// all inputs come first. Read then sets Source, from 1, renumbers Seq, and keeps
+// the recordings' Exchange and Conn numbers apart.
 //
 // What is missing or damaged becomes a gap event. An error means that an input
 // is unreadable, past a limit or nothing to audit; whatever the observer has seen
