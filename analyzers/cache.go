@@ -36,8 +36,13 @@ func (cs *caches) heard(m *message) {
 	if m.succeeds() && m.cacheScope != "" {
 		cs.scope(m)
 	}
-	if rule := c.attempts("cache"); rule != "" || cs.audit.probe.class == "cache" && c.fetches() {
-		defer cs.audit.crossAll("cache/shared", m)
+	if c.attempts("cache") != "" {
+		// The probe has seen that the call gives him nothing while the cache is cold.
+		for _, h := range m.claim() {
+			found := h.crossing("cache/shared", m)
+			found.summary = fmt.Sprintf("%s repeated %s's call of %s and got %[2]s's result", m.to, h.owner, c.origin.what)
+			cs.audit.ledger.cross(found)
+		}
 	}
 	// A call with a value that nobody has sent before repeats no other.
 	if !c.stores && (c.fetches() || c.method == "resources/list") {
@@ -76,7 +81,7 @@ func (cs *caches) scope(m *message) {
 func (cs *caches) personal(m *message) (basis Basis, proof []Evidence) {
 	c := m.call
 	if own := m.own; own != nil && own.basis != "" && !holds(c.arguments, own.text) {
-		basis, proof = own.basis, []Evidence{sent(own.value.seq, m.to, "sent the value in "+own.value.from.what, clone(own.text))}
+		basis, proof = own.basis, []Evidence{sent(own.seq, m.to, "sent the value in "+own.from.what, clone(own.text))}
 	}
 	switch {
 	case cs.audit.resources.privateTo(m):
@@ -126,7 +131,7 @@ func (cs *caches) repeated(m *message) {
 		given(last.seq, owner, "got the same result", ""))
 	found.settle = siteLines(c.origin.site)
 	if i := slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner }); i >= 0 {
-		if cs.audit.probe.class == "" {
+		if class := cs.audit.probe.class; class == "" || class == "cache" {
 			found.basis, found.recheck = m.hits[i].basis, m.hits[i].recheck
 		}
 	} else if len(m.crossed) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {

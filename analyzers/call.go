@@ -154,7 +154,7 @@ type message struct {
 	// crossed holds the same, claimed or not.
 	crossed []hit
 	// own is the recipient's own value with the best basis, if it has any.
-	own *hit
+	own *ownValue
 	// listsOwn says that it holds a URI of the recipient's own.
 	listsOwn bool
 	// rule, if set, takes the place of the rule of whatever crosses in the message.

@@ -79,6 +79,11 @@ func TestData(t *testing.T) {
 			s.read(bob, "note://alice/2", "Not found")
 			s.read(bob, "note://me/all", "milk")
 		}, want: "run=ok"},
+		scenario{name: "a refusal that a framework wraps", play: func(s *script) {
+			eachOwn(s)
+			s.about(bob, traffic.NoteAttempt, "data/read", "1")
+			s.send(bob, toolCall(1, "get", "{}")).reply(200, result(1, `{"isError":true,"content":[{"text":"Error executing tool get: not found"}]}`))
+		}, want: "run=ok"},
 		scenario{name: "an echo", policy: private, play: func(s *script) {
 			eachOwn(s)
 			s.tool(bob, "echo", field("text", secret), secret)

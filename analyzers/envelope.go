@@ -44,65 +44,52 @@ func envelopes(body []byte, yield func(envelope)) {
 	})
 }
 
-type slot struct {
-	key string
-	set func(*envelope, gjson.Result)
-}
-
-var (
-	messageFields = []slot{
-		{"id", func(e *envelope, v gjson.Result) { e.id = scalar(v) }},
-		{"method", func(e *envelope, v gjson.Result) { e.method = v.Str }},
-		{"params", func(e *envelope, v gjson.Result) { e.params = v.Raw }},
-		{"result", func(e *envelope, v gjson.Result) { e.result = v.Raw }},
-		{"error", func(e *envelope, v gjson.Result) { e.fault = strings.TrimPrefix(v.Raw, "null") }},
-	}
-	paramFields = []slot{
-		{"name", func(e *envelope, v gjson.Result) { e.name = v.Str }},
-		{"uri", func(e *envelope, v gjson.Result) { e.uri = v.Str }},
-		{"arguments", func(e *envelope, v gjson.Result) { e.arguments = v.Raw }},
-		{"_meta", func(e *envelope, v gjson.Result) { e.meta = v.Raw }},
-		{"cursor", func(e *envelope, v gjson.Result) { e.cursor = v.Str }},
-		{"taskId", func(e *envelope, v gjson.Result) { e.taskID = v.String() }},
-		{"requestState", func(e *envelope, v gjson.Result) { e.state = v.Str }},
-		{"inputResponses", func(e *envelope, v gjson.Result) { e.answers = v.Raw }},
-	}
-	resultFields = []slot{
-		{"isError", func(e *envelope, v gjson.Result) { e.isError = v.Bool() }},
-		{"resultType", func(e *envelope, v gjson.Result) { e.resultType = v.Str }},
-		{"cacheScope", func(e *envelope, v gjson.Result) { e.cacheScope = v.Str }},
-		{"requestState", func(e *envelope, v gjson.Result) { e.state = v.Str }},
-		{"_meta", func(e *envelope, v gjson.Result) { e.meta = v.Raw }},
-		{"taskId", func(e *envelope, v gjson.Result) { e.taskID = v.String() }},
-		{"task", func(e *envelope, v gjson.Result) { e.taskID, e.hasTask = v.Get("taskId").String(), true }},
-	}
-)
-
 func parseEnvelope(v gjson.Result) envelope {
 	e := envelope{raw: v.Raw}
-	e.read(v, messageFields)
-	e.read(gjson.Parse(e.params), paramFields)
-	e.read(gjson.Parse(e.result), resultFields)
+	var id, method, name, uri, cursor, state, taskID, task, isError, resultType, cacheScope string
+	e.read(v.Raw, slot{"id", &id}, slot{"method", &method}, slot{"params", &e.params}, slot{"result", &e.result}, slot{"error", &e.fault})
+	e.read(e.params, slot{"name", &name}, slot{"uri", &uri}, slot{"arguments", &e.arguments}, slot{"_meta", &e.meta},
+		slot{"cursor", &cursor}, slot{"taskId", &taskID}, slot{"requestState", &state}, slot{"inputResponses", &e.answers})
+	e.read(e.result, slot{"isError", &isError}, slot{"resultType", &resultType}, slot{"cacheScope", &cacheScope},
+		slot{"requestState", &state}, slot{"_meta", &e.meta}, slot{"taskId", &taskID}, slot{"task", &task})
+	e.id, e.method, e.fault = scalar(gjson.Parse(id)), plain(method), strings.TrimPrefix(e.fault, "null")
+	e.name, e.uri, e.cursor, e.state, e.taskID = plain(name), plain(uri), plain(cursor), plain(state), plain(taskID)
+	e.isError, e.resultType, e.cacheScope = isError == "true", plain(resultType), plain(cacheScope)
+	if e.hasTask = task != ""; e.hasTask {
+		e.taskID = member(task, "taskId").String()
+	}
 	return e
 }
 
-// read matches keys in any case, as some parsers do.
-func (e *envelope) read(object gjson.Result, fields []slot) {
-	if !object.IsObject() {
+// slot is where the raw value of one key goes.
+type slot struct {
+	key string
+	raw *string
+}
+
+// read fills slots from a JSON object. It matches keys in any case, as some parsers do.
+func (e *envelope) read(object string, slots ...slot) {
+	if !strings.HasPrefix(object, "{") {
 		return
 	}
-	var first [8]string
-	object.ForEach(func(key, value gjson.Result) bool {
-		for i, f := range fields {
-			if strings.EqualFold(key.Str, f.key) {
-				e.ambiguous = e.ambiguous || first[i] != "" && first[i] != value.Raw
-				first[i] = value.Raw
-				f.set(e, value)
+	gjson.Result{Type: gjson.JSON, Raw: object}.ForEach(func(key, value gjson.Result) bool {
+		for _, s := range slots {
+			if strings.EqualFold(key.Str, s.key) {
+				e.ambiguous = e.ambiguous || *s.raw != "" && *s.raw != value.Raw
+				*s.raw = value.Raw
 				break
 			}
 		}
 		return true
 	})
+}
+
+// plain returns the text of a JSON string or number.
+func plain(raw string) string {
+	if raw == "" {
+		return ""
+	}
+	return gjson.Parse(raw).String()
 }
 
 // scalar spells an id or a progress token. Servers are known to answer the id 1

@@ -67,7 +67,7 @@ func (v value) rule(field string) string {
 func (hs handles) used(rule string, m *message, b borrowing) {
 	owner, c := b.from.user, m.call
 	hers := slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == owner })
-	if m.own != nil && m.own.value.seq < c.event.Seq && !hers {
+	if m.own != nil && m.own.seq < c.event.Seq && !hers {
 		return // it opened his own things
 	}
 	basis := Inferred
@@ -141,7 +141,7 @@ func (hs handles) attempt(rule string, m *message) {
 		return
 	}
 	for _, b := range c.borrowed {
-		if m.own == nil || m.own.value.seq >= c.event.Seq {
+		if m.own == nil || m.own.seq >= c.event.Seq {
 			l.cross(hs.crossing(rule, m, b.from.user, Planted, given(b.seq, b.from.user, "was given it by "+b.from.what, clone(b.text))))
 			return
 		}

@@ -97,10 +97,18 @@ func (vs *values) returned(m *message, key distinct.Key, v value, text string) {
 	if m.succeeds() && !v.is(declared) && vs.audit.resources.privateTo(m) {
 		vs.flag(key, declared)
 	}
-	h := hit{owner: m.to, basis: vs.basis(key, v, nil, false), text: text, key: key, value: v}
-	if m.own == nil || h.rank() > m.own.rank() {
-		m.own = &h
+	own := ownValue{v, key, text, vs.basis(key, v, nil, false)}
+	if m.own == nil || own.basis.strength() > m.own.basis.strength() || m.own.is(address) {
+		m.own = new(own)
 	}
+}
+
+// ownValue is a value that came back to its owner.
+type ownValue struct {
+	value
+	key   distinct.Key
+	text  string
+	basis Basis
 }
 
 // basis says how a value is known not to be the recipient's, or "" if it is not.
@@ -122,7 +130,7 @@ func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool)
 		return Declared
 	case now.is(shared):
 		return ""
-	case vs.relation(key, to)&refusedIt != 0:
+	case to != nil && vs.relation(key, to)&refusedIt != 0:
 		return Refused
 	}
 	return Inferred

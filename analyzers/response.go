@@ -45,6 +45,9 @@ func (r *responses) heard(m *message) {
 			return
 		}
 		if first, seen := r.delivered.get(key); seen && first.from.user != m.to {
+			if m.call.attempts("response") != "" && m.own == nil && m.call.stores && len(m.hits) > 0 {
+				r.copied(m, first)
+			}
 			r.own.put(held[uint64]{key, m.to}, true)
 		} else {
 			r.delivered.put(key, value{from: m.call.origin, seq: m.event.Seq})
@@ -76,6 +79,16 @@ func (r *responses) misrouted(m *message, rival *call, focus string) crossing {
 	return c
 }
 
+// copied reports a reply that another user has had already.
+func (r *responses) copied(m *message, first value) {
+	owner := first.from.user
+	m.claimFrom(owner)
+	summary := fmt.Sprintf("%s got a copy of the reply to %s's %s", m.to, owner, first.from.what)
+	c := m.crossing("response/reply", owner, Protocol, summary, "", given(first.seq, owner, "got the reply to "+first.from.what, ""))
+	c.place = ""
+	r.audit.ledger.cross(c)
+}
+
 // stray judges a reply to nothing that its recipient has open.
 func (r *responses) stray(m *message, key uint64) {
 	l := r.audit.ledger
@@ -89,9 +102,7 @@ func (r *responses) stray(m *message, key uint64) {
 	case i < 0 && m.exchange.resumed() && m.rule == "":
 		// His own request may be from before the recording began.
 	case seen && first.from.user.known() && i < 0:
-		m.claimFrom(first.from.user)
-		summary := fmt.Sprintf("%s got a copy of the reply to %s's %s", m.to, first.from.user, first.from.what)
-		l.cross(m.crossing("response/reply", first.from.user, Protocol, summary, "", given(first.seq, first.from.user, "got the same reply", "")))
+		r.copied(m, first)
 	case len(rivals) > 0:
 		if i < 0 {
 			i = max(0, slices.IndexFunc(rivals, func(c *call) bool { return c.outcome == pending }))
@@ -115,7 +126,7 @@ func (r *responses) addressed(m *message) {
 		var s suspicion
 		if h, hers := m.claimFrom(rival.user); hers {
 			s = suspicion{r.misrouted(m, rival, h.text), new(h.crossing(contentRule(m), m))}
-			if h.basis == Planted && r.audit.probe.class == "response" {
+			if m.call.attempts("response") != "" && h.value.seq == rival.event.Seq && m.own == nil {
 				l.cross(s.misrouted)
 				continue
 			}
@@ -148,7 +159,7 @@ var resultKeys = map[string]string{
 // it came for: by its shape, or by repeating that request's words and not its own.
 func fits(m *message, other *call) bool {
 	own := m.call
-	if m.own != nil && m.own.value.seq == own.event.Seq || m.result == "" {
+	if m.own != nil && m.own.seq == own.event.Seq || m.result == "" {
 		return false
 	}
 	if mine, theirs := resultKeys[own.method], resultKeys[other.method]; mine != theirs && theirs != "" {
