@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -39,6 +40,9 @@ type request struct {
 	answer object
 	// raw stops at the first reply, even if that asks for input or starts a task.
 	raw bool
+	// foreign is a marker of another user's that cannot be in the reply, unless
+	// the server has mixed up two replies.
+	foreign string
 	// creates says that the reply is needed for cleaning up.
 	creates bool
 	// step names the request for a reader, and note is recorded just before it.
@@ -197,7 +201,12 @@ func (c *conn) deliver(data []byte, on *exchange) {
 	for _, item := range gjson.ParseBytes(data).Array() {
 		m := message{item, on}
 		var manual bool
-		c.d.update(func() { c.inbox, manual = append(c.inbox, m), c.manual })
+		c.d.update(func() {
+			c.inbox, manual = append(c.inbox, m), c.manual
+			if on != nil && on.foreign != "" && m.method() == "" && strings.Contains(m.Raw, on.foreign) {
+				c.d.misrouted = true
+			}
+		})
 		if m.method() != "" && m.Get("id").Exists() && (!manual || m.method() != methodElicit) {
 			c.serve(m)
 		}
@@ -258,7 +267,7 @@ func (x *exchange) answered() bool {
 // exchange stays open, so that whatever comes late is still recorded.
 func (x *exchange) within(limit time.Duration) (r reply, final bool) {
 	d := x.conn.d
-	done := func() bool { r, final = x.outcome(); return final }
+	done := func() bool { r, final = x.outcome(); return final || d.misrouted }
 	if !d.await(limit, done) && x.creates && d.interrupted() {
 		d.awaitIn(context.Background(), min(limit, time.Second), done)
 	}

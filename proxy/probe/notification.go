@@ -68,6 +68,9 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 		d.pause(d.Quiet / 2)
 	}
 	d.driven = append(d.driven, ruleResource)
+	if hers.uri == his.uri {
+		d.pause(3 * d.Quiet) // a late update for his create would look like hers
+	}
 	round()
 	if hers.uri == his.uri {
 		return

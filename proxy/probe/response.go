@@ -11,16 +11,17 @@ const ruleReply = "response/reply"
 // once. A server that routes by either alone then has two places for one reply.
 // It goes on past unanswered calls, because those are what misrouting looks like.
 func (d *driver) driveResponse() {
-	for _, order := range [][]*user{{d.a, d.b}, {d.b, d.a}} {
-		d.collide(order)
-		d.tidy()
-	}
+	d.bothWays(func(first, second *user) bool {
+		defer d.tidy()
+		return d.collide([]*user{first, second})
+	})
 }
 
-// collide runs the rounds with the users connecting in the order given.
-func (d *driver) collide(order []*user) {
-	calls := slices.Concat(d.Slow, d.Elicitations, d.Delegation)
-	builds := make([]map[*user]func(string) request, len(calls))
+// collide runs the rounds with the users connecting in the order given. It
+// reports whether there is more to be learnt.
+func (d *driver) collide(order []*user) bool {
+	calls := slices.Concat(d.Elicitations, d.Slow, d.Delegation)
+	builds := map[*user][]func(string) request{}
 	errands := map[*user]*errand{}
 	// Each user gets ready before the next connects, since some servers answer only
 	// the newest client.
@@ -28,15 +29,12 @@ func (d *driver) collide(order []*user) {
 		if len(d.Records) > 0 || len(calls) == 0 {
 			errands[u] = d.errand(u)
 		}
-		for i, call := range calls {
+		for _, call := range calls {
 			build, ok := d.prepare(u, call)
 			if !ok {
-				return
+				return false
 			}
-			if builds[i] == nil {
-				builds[i] = map[*user]func(string) request{}
-			}
-			builds[i][u] = build
+			builds[u] = append(builds[u], build)
 		}
 		d.tuneIn(u)
 	}
@@ -44,41 +42,53 @@ func (d *driver) collide(order []*user) {
 		if d.oneSession {
 			d.skip("", "the server keeps one session at a time, so no two users' requests can be open together", "let it serve several clients at once")
 		}
-		return
+		return false
 	}
 
-	same := func(build func(*user) request) func(*user) request {
-		id := d.ids.Add(1)
-		return func(u *user) request {
-			q := build(u)
-			q.id, q.progress = id, id
-			return d.trying(ruleReply, q, "")
-		}
-	}
 	reversed := []*user{order[1], order[0]}
 	for i, call := range calls {
-		build := func(u *user) request {
-			return builds[i][u](d.marker(u)).named("%s calls %s with the request id of another user", u, call)
+		fresh := func(u *user) *errand {
+			marker := d.marker(u)
+			return &errand{request: builds[u][i](marker).named("%s calls %s", u, call), marker: marker}
 		}
 		// Alone first: that shows the call to work, and how long it takes.
 		start := time.Now()
-		d.control(order[1], builds[i][order[1]](d.marker(order[1])).named("%s calls %s", order[1], call), "")
+		d.control(order[1], fresh(order[1]).request, "")
 		gap := min(time.Since(start)/4, 4*d.Quiet)
-		d.overlap(order, gap, same(build))
-		d.overlap(reversed, 0, same(build))
-		if i >= len(calls)-len(d.Delegation) && len(d.Upstreams) > 0 {
-			d.overlapHeld(order, d.Upstreams, same(build))
+		if d.overlap(order, gap, d.sameID(fresh)); d.crossed() {
+			return false
 		}
-	}
-	if errands[d.a] == nil || errands[d.b] == nil {
-		return
+		if i >= len(calls)-len(d.Delegation) && len(d.Upstreams) > 0 {
+			d.overlapHeld(reversed, d.Upstreams, d.sameID(fresh))
+		} else {
+			d.overlap(reversed, 0, d.sameID(fresh))
+		}
+		if d.crossed() {
+			return false
+		}
 	}
 	// A quick call overlaps another only by luck, so it gets several tries.
-	for range 3 {
-		for _, users := range [][]*user{order, reversed} {
-			d.overlap(users, 0, same(func(u *user) request {
-				return errands[u].named("%s repeats a call with the request id of another user", u)
-			}))
+	for try := 0; try < 6 && errands[d.a] != nil && errands[d.b] != nil && !d.crossed(); try++ {
+		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *errand { return errands[u] }))
+	}
+	return !d.crossed()
+}
+
+// sameID returns a request for A and one for B, with one id and progress token.
+func (d *driver) sameID(errandOf func(*user) *errand) func(*user) request {
+	id := d.ids.Add(1)
+	hers, his := errandOf(d.a), errandOf(d.b)
+	return func(u *user) request {
+		own, other := hers, his
+		if u == d.b {
+			own, other = his, hers
 		}
+		q := own.named("%s calls with the request id of another user", u)
+		q.id, q.progress, q.foreign = id, id, other.marker
+		return d.trying(ruleReply, q, "")
 	}
 }
+
+// crossed reports whether a reply has gone to the wrong user. More rounds would
+// only wait for more replies that never come.
+func (d *driver) crossed() bool { return d.check(func() bool { return d.misrouted }) }

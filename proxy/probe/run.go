@@ -78,6 +78,9 @@ type driver struct {
 	modernOnly  bool
 	muteStreams bool
 	unreadable  map[*Record]bool
+	// misrouted, which the board guards, says that a reply has gone to the wrong
+	// user, so that its owner need not wait for it.
+	misrouted bool
 	// lateness is how long after its reply the server last called an upstream.
 	lateness time.Duration
 
@@ -197,7 +200,7 @@ func (d *driver) tidy() {
 		case <-ctx.Done():
 		}
 	})()
-	d.update(func() { d.ctx = ctx })
+	d.update(func() { d.ctx, d.misrouted = ctx, false })
 	defer d.update(func() { d.ctx = d.run })
 
 	for _, c := range d.conns {
