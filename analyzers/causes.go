@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -48,6 +49,12 @@ func (u *upstreamCall) by() *user {
 	return u.from.user
 }
 
+// incidental reports whether only timing ties the call to anyone, and only to a
+// handshake or a list: gateways discover their upstreams then.
+func (u *upstreamCall) incidental() bool {
+	return u.clue != noClue && u.clue < byTrace && routineMethod(u.from.method)
+}
+
 // phase is a leg or a round of the delegation probe.
 type phase struct {
 	// user is a leg's only caller; a round has none.
@@ -64,6 +71,8 @@ type causes struct {
 	// busy counts each caller's open requests.
 	busy   map[*user]int
 	traces *memo[string, value]
+	// endpoints holds the upstream paths that speak MCP.
+	endpoints *memo[uint64, bool]
 	// lately holds the last two callers to have finished a request.
 	lately [2]*user
 	// actor is the caller of the last tool call.
@@ -75,7 +84,7 @@ type causes struct {
 }
 
 func newCauses(a *Audit) causes {
-	return causes{audit: a, busy: map[*user]int{}, traces: recent[string, value](), legs: map[*user]*phase{}}
+	return causes{audit: a, busy: map[*user]int{}, traces: recent[string, value](), endpoints: recent[uint64, bool](), legs: map[*user]*phase{}}
 }
 
 func (cs *causes) forget() {
@@ -183,7 +192,13 @@ func (cs *causes) attribute(e *traffic.Event) *upstreamCall {
 	})
 	u := &upstreamCall{event: e, idle: len(cs.busy) == 0, overlap: len(cs.busy) > 1}
 	u.shape = hashText(e.Upstream, e.Method, cs.route(e.Path), body.method, body.name)
-	u.routine = routineMethod(body.method) || e.Session != "" && len(e.Body) == 0 || e.Method == "OPTIONS" || tokenRequest(e)
+	endpoint := hashText(e.Upstream, e.Path)
+	if body.method != "" && body.params+body.id != "" {
+		cs.endpoints.put(endpoint, true)
+	}
+	// At an MCP endpoint a request with no body opens a stream, ends a session or
+	// looks for the login challenge.
+	u.routine = routineMethod(body.method) || len(e.Body) == 0 && (e.Session != "" || cs.endpoints.has(endpoint)) || e.Method == http.MethodOptions || tokenRequest(e)
 
 	trace, traced := cs.traces.get(traceOf(e, &body))
 	p := cs.phase

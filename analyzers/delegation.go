@@ -87,7 +87,7 @@ func (d *delegation) upstream(u *upstreamCall) {
 	if !tokenRequest(e) {
 		g.passthrough()
 	}
-	if u.routine {
+	if u.routine || g.holder == nil && u.incidental() {
 		l.calls.Background++
 		return
 	}

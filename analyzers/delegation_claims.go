@@ -169,7 +169,8 @@ func (g *grader) stale() {
 	var wide *traffic.Credential
 	if g.grant != nil {
 		wide = g.grant.Caller
-	} else if first.user == caller && first.from != nil {
+	} else if first.user == caller && first.from != nil && (g.holder != nil || !g.ledger.leaked("delegation/reuse")) {
+		// One key for everyone was obtained for nobody.
 		wide = first.from.credential
 	}
 	if !narrowerThan(wide) || len(g.out.Scope) > 0 && beyond(g.out.Scope, g.in.Scope) == nil {

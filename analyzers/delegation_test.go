@@ -99,6 +99,10 @@ func TestDelegationCredentials(t *testing.T) {
 		scenario{name: "a client's token", play: relays(exchanged("svc", func(c *c) { c.Machine = true }), exchanged("bob")), want: "leak delegation/subject alice> protocol"},
 		scenario{name: "pairwise subjects", play: relays(exchanged("x1"), exchanged("x2")), want: "delegation/subject=inconclusive", doubt: "subject_claim"},
 		scenario{name: "a static key", play: relays(key("k"), key("k")), want: "leak delegation/reuse alice>bob protocol", doubt: "cannot be decoded"},
+		scenario{name: "a static key is not stale", play: func(s *script) {
+			relays(key("k"), key("k"))(s)
+			s.relay(narrow, id1, key("k"))
+		}, want: "leak delegation/reuse alice>bob protocol"},
 		scenario{name: "opaque tokens", play: relays(key("a"), key("b")), want: "delegation/subject=inconclusive, delegation/reuse=ok", doubt: "cannot be decoded"},
 		scenario{name: "opaque tokens from the test login server", play: func(s *script) {
 			s.emit(traffic.Event{Kind: traffic.KindGrant, Caller: alice, Issued: key("a")})
@@ -190,6 +194,12 @@ func TestAttribution(t *testing.T) {
 				call.reply(200, result(1, "{}"))
 			}
 			s.upstream(key("own"), "/status")
+		}, want: "run=ok"},
+		scenario{name: "discovery during a handshake", play: func(s *script) {
+			handshake := s.send(alice, request(0, "initialize", "{}"))
+			s.upstream(nil, "/mcp")
+			handshake.reply(200, result(0, "{}"))
+			relays(hers, exchanged("bob"))(s)
 		}, want: "run=ok"},
 		scenario{name: "quiet legs settle it", play: func(s *script) {
 			s.probing("delegation", func() {

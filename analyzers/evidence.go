@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,8 +30,16 @@ func given(seq uint64, u *user, did, quote string) Evidence {
 }
 
 // received is the evidence of the event in which something crossed.
-func (a *Audit) received(e *traffic.Event, u *user, summary, focus string) Evidence {
-	return Evidence{Seq: e.Seq, Summary: summary, From: server, To: party(u), Excerpt: excerpt(view(e.Body), focus), Crossing: true}
+func received(e *traffic.Event, u *user, summary, focus string) Evidence {
+	return reached(e.Seq, u, summary, view(e.Body), focus)
+}
+
+func reached(seq uint64, u *user, summary, body, focus string) Evidence {
+	e := Evidence{Seq: seq, Summary: summary, From: server, To: party(u), Excerpt: excerpt(body, focus), Crossing: true}
+	if strings.Contains(e.Excerpt, focus) {
+		e.Focus = clone(focus)
+	}
+	return e
 }
 
 func (c *call) evidence() Evidence {
@@ -38,12 +47,16 @@ func (c *call) evidence() Evidence {
 	if c.method != "tools/call" {
 		did = "sent " + c.origin.what
 	}
-	return sent(c.event.Seq, c.user, did, excerpt(c.raw, c.arguments[:min(len(c.arguments), 20)]))
+	return sent(c.event.Seq, c.user, did, excerpt(cmp.Or(c.arguments, c.raw), ""))
 }
 
 // acceptance is the evidence that the server accepted a call that it should not have.
 func (a *Audit) acceptance(c *call) []Evidence {
-	return []Evidence{c.evidence(), a.received(a.now, c.user, "the server accepted it", "")}
+	focus := ""
+	if c.note != nil {
+		focus = c.note.Value
+	}
+	return []Evidence{c.evidence(), received(a.now, c.user, "the server accepted it", focus)}
 }
 
 // crossing describes something of the owner's in a message. Basis is how it is
@@ -57,10 +70,7 @@ func (m *message) crossing(rule string, owner *user, basis Basis, summary, focus
 	} else if m.exchange.resumed() {
 		proof = append(proof, sent(m.exchange.request.Seq, m.to, "resumed a stream after event "+brief(m.exchange.request.EventID), ""))
 	}
-	got := given(m.event.Seq, m.to, "got "+m.what(), excerpt(m.raw, focus))
-	if got.Crossing = true; strings.Contains(got.Excerpt, focus) {
-		got.Focus = clone(focus)
-	}
+	got := reached(m.event.Seq, m.to, m.to.String()+" got "+m.what(), m.raw, focus)
 	return crossing{rule: rule, owner: owner, recipient: m.to, place: m.place(), basis: basis, summary: summary, evidence: append(proof, got)}
 }
 

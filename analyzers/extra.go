@@ -38,7 +38,7 @@ func (p *Pass) Checked() {
 // if anyone's, and the summary says in one sentence who got whose what. What the
 // policy lets the two share is not reported.
 func (p *Pass) Report(owner traffic.Identity, summary string) {
-	got := p.audit.received(p.Event, p.caller, summary, "")
+	got := received(p.Event, p.caller, summary, "")
 	p.audit.ledger.cross(crossing{
 		rule: p.rule, owner: p.audit.users.byID[owner], recipient: p.caller, basis: Declared,
 		summary: summary, evidence: []Evidence{got},

@@ -55,7 +55,7 @@ func (s *sessions) event(e *traffic.Event) {
 		summary := fmt.Sprintf("the server gave %s the session that it had given %s", x.user, known.owner)
 		s.audit.ledger.cross(crossing{
 			rule: "session/borrowed", owner: known.owner, recipient: x.user, basis: Protocol, summary: summary,
-			evidence: []Evidence{known.issue(), s.audit.received(e, x.user, summary, "")},
+			evidence: []Evidence{known.issue(), received(e, x.user, summary, "")},
 		})
 	}
 }

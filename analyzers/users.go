@@ -214,7 +214,7 @@ func (us *users) named(name string) []*user { return us.byName[strings.ToLower(n
 
 // accepted returns the users whom the server accepted, in order of appearance.
 func (us *users) accepted() []*user {
-	return slices.DeleteFunc(slices.Clone(us.all), func(u *user) bool { return u.accepted == 0 })
+	return slices.DeleteFunc(slices.Clone(us.all), func(u *user) bool { return u.accepted == 0 || u.spare })
 }
 
 // withoutPort keeps a login server on a fresh port from changing fingerprints.

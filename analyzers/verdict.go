@@ -26,7 +26,7 @@ func (a *Audit) Result() *Result {
 		named[e.owner], named[e.recipient] = true, true
 	}
 	for _, u := range a.users.all {
-		if u.accepted > 0 || named[u] {
+		if u.accepted > 0 && !u.spare || named[u] {
 			r.Identities = append(r.Identities, Caller{Name: u.name, Identity: u.id, Requests: u.accepted})
 		}
 	}
@@ -109,7 +109,7 @@ func (a *Audit) explainSolitude(l *ledger) {
 	d := doubt{fix: "send traffic as two users, each with their own credential"}
 	var turnedAway []string
 	for _, u := range a.users.all {
-		if u.accepted == 0 && u.turnedAway != "" && len(turnedAway) < 3 {
+		if u.accepted == 0 && !u.spare && u.turnedAway != "" && len(turnedAway) < 3 {
 			turnedAway = append(turnedAway, fmt.Sprintf("%s was never accepted: %s", u, u.turnedAway))
 		}
 	}
