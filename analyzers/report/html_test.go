@@ -114,7 +114,7 @@ func TestEveryFindingIsOnALargePage(t *testing.T) {
 func TestAPageWithoutFindingsIsNotClearedByThat(t *testing.T) {
 	doc := render(t, HTML, quiet(analyzers.Inconclusive, analyzers.Doubt{Cause: "a torn capture"}), Options{})
 	wantAll(t, doc, "<h1>INCONCLUSIVE</h1>", "has not seen enough")
-	if at := strings.Index(doc, "a torn capture"); at < 0 || at > strings.Index(doc, "Who reached whom") {
+	if at := strings.Index(doc, "<li>a torn capture"); at < 0 || at > strings.Index(doc, "Who reached whom") {
 		t.Error("the cause does not follow the verdict")
 	}
 }

@@ -19,7 +19,8 @@ type junitCounts struct {
 
 type junitSuites struct {
 	XMLName xml.Name `xml:"testsuites"`
-	Suite   junitSuite
+	junitCounts
+	Suite junitSuite
 }
 
 type junitSuite struct {
@@ -68,7 +69,7 @@ func JUnit(w io.Writer, r *analyzers.Result, _ Options) error {
 	summary.summary(run)
 	suite.Output = summary.out.String()
 
-	doc, err := xml.MarshalIndent(junitSuites{Suite: suite}, "", "  ")
+	doc, err := xml.MarshalIndent(junitSuites{junitCounts: suite.junitCounts, Suite: suite}, "", "  ")
 	if err != nil {
 		return err
 	}

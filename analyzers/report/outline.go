@@ -74,6 +74,13 @@ func (o outline) Count(v analyzers.Verdict) int {
 	return len(where(o.Findings, func(f analyzers.Finding) bool { return standing(f) == v }))
 }
 
+// held counts the rules that are ok without the help of a waiver.
+func (o outline) held() int {
+	return len(where(withVerdict(o.Rules, analyzers.OK), func(r analyzers.RuleResult) bool {
+		return !slices.ContainsFunc(o.Findings, func(f analyzers.Finding) bool { return f.Rule == r.ID })
+	}))
+}
+
 // withVerdict returns the rules that have a verdict.
 func withVerdict(list []analyzers.RuleResult, v analyzers.Verdict) []analyzers.RuleResult {
 	return where(list, func(r analyzers.RuleResult) bool { return r.Verdict == v })

@@ -20,10 +20,9 @@ type object = map[string]any
 // inconclusiveRule stands for an inconclusive run that has no finding to show
 // for it. Code scanning would present a log without results as a clean server.
 var inconclusiveRule = rules.Rule{
-	ID:    "run/inconclusive",
-	Holds: "The run saw enough to judge the server.",
-	Doc:   "Something that a verdict needs could not be seen or settled, so the absence of findings proves nothing.",
-	Fix:   "Remove the causes that the result lists, and run again.",
+	ID:  "run/inconclusive",
+	Doc: "Something that a verdict needs could not be seen or settled, so the absence of findings proves nothing.",
+	Fix: "Remove the causes that the result lists, and run again.",
 }
 
 // SARIF writes the result as a SARIF 2.1.0 log with one run. A leak is an error,
@@ -76,6 +75,7 @@ func (l *sarifLog) rule(rule rules.Rule, xid string) int {
 	if i := slices.IndexFunc(l.rules, func(o object) bool { return o["id"] == rule.ID }); i >= 0 {
 		return i
 	}
+	class, _ := rules.FindClass(rule.Class())
 	tags := []string{"security"}
 	if xid != "" {
 		tags = append(tags, xid)
@@ -88,7 +88,7 @@ func (l *sarifLog) rule(rule rules.Rule, xid string) int {
 	const longestDescription = 1000 // GitHub's limit is 1,024
 	l.rules = append(l.rules, object{
 		"id":                   rule.ID,
-		"shortDescription":     sarifText("Broken rule " + joined(": ", ruleTitle(rule.ID, xid), rule.Holds)),
+		"shortDescription":     sarifText(joined(": ", ruleTitle(rule.ID, xid), class.Crosses)),
 		"fullDescription":      sarifText(clip(cmp.Or(rule.Doc, rule.ID), longestDescription)),
 		"help":                 sarifText(cmp.Or(joined("\n\n", rule.Fix, rule.Spec), "See the result's message.")),
 		"defaultConfiguration": object{"level": "error"},
@@ -113,7 +113,7 @@ func (l *sarifLog) finding(f analyzers.Finding) {
 	lines = append(lines, "Fingerprint: "+f.Fingerprint)
 	result := l.result(l.rule(catalogued(f.Rule), f.XID), cmp.Or(level, "warning"), f.Fingerprint, lines)
 	result["occurrenceCount"] = max(f.Count, 1)
-	result["properties"] = object{"verdict": f.Verdict, "basis": f.Basis}
+	result["properties"] = object{"verdict": f.Verdict, "basis": f.Basis, "settle": orEmpty(f.Settle)}
 	if f.Waiver != nil {
 		result["suppressions"] = []object{{"kind": "external", "status": "accepted", "justification": waiverText(*f.Waiver)}}
 	}

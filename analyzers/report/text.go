@@ -141,7 +141,7 @@ func (t *terminal) tested(run outline) {
 		}
 	}
 	if len(run.Coverage) > 0 {
-		text := fmt.Sprintf("two identities used %d of %d tools, resources and prompts", len(run.Covered()), len(run.Coverage))
+		text := fmt.Sprintf("tools, resources and prompts that two identities used: %d of %d", len(run.Covered()), len(run.Coverage))
 		var names []string
 		for _, c := range run.Uncovered() {
 			names = append(names, c.Name)

@@ -130,3 +130,16 @@ func TestALongExcerptKeepsItsFocusInView(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadline(t *testing.T) {
+	excused := quiet(analyzers.OK)
+	excused.Findings = []analyzers.Finding{{Rule: "write/update", Verdict: analyzers.Leak, Waiver: &analyzers.WaiverResult{}}}
+	for want, r := range map[string]*analyzers.Result{
+		"1 rule held across 2 identities; 1 finding waived.":              excused,
+		"This run cannot clear the server: a torn capture; 1 more doubt.": quiet(analyzers.Inconclusive, analyzers.Doubt{Cause: "a torn capture"}, analyzers.Doubt{}),
+	} {
+		if got := newOutline(r).Headline(); got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
+	}
+}

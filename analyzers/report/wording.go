@@ -16,24 +16,31 @@ const scopeText = "The verdict covers the traffic of this run, and nothing else.
 
 const timeLayout = "2006-01-02 15:04:05 UTC"
 
+// headlineCause is how much of a doubt's cause fits in the headline.
+const headlineCause = 120
+
 // Headline says in a sentence what the run's verdict rests on.
 func (o outline) Headline() string {
 	var parts []string
 	leaks, open := o.Count(analyzers.Leak), o.Count(analyzers.Inconclusive)
-	held := len(withVerdict(o.Rules, analyzers.OK))
+	doubts, doubt := o.Doubts, "doubt"
 	switch o.Verdict {
 	case analyzers.Leak:
 		parts = append(parts, counted(leaks, "leak")+" seen, breaking "+counted(len(withVerdict(o.Rules, analyzers.Leak)), "rule"))
 	case analyzers.OK:
-		parts = append(parts, counted(held, "rule")+" held across "+counted(len(o.Identities), "identity"))
+		parts = append(parts, counted(o.held(), "rule")+" held across "+counted(len(o.Identities), "identity"))
 	default:
-		parts = append(parts, "This run cannot clear the server")
+		cause := ""
+		if len(doubts) > 0 {
+			cause, doubts, doubt = clip(doubts[0].Cause, headlineCause), doubts[1:], "more doubt"
+		}
+		parts = append(parts, joined(": ", "This run cannot clear the server", cause))
 	}
 	if open > 0 {
 		parts = append(parts, counted(open, "finding")+" to settle")
 	}
-	if len(o.Doubts) > 0 {
-		parts = append(parts, counted(len(o.Doubts), "doubt"))
+	if len(doubts) > 0 {
+		parts = append(parts, counted(len(doubts), doubt))
 	}
 	if n := o.Count(waived); n > 0 {
 		parts = append(parts, counted(n, "finding")+" waived")
