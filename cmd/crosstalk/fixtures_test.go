@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/pem"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -40,6 +43,17 @@ func serve(ts *testscript.TestScript, _ bool, args []string) {
 	if path := ts.MkAbs("crosstalk.yaml"); !exists(path) {
 		ts.Check(os.WriteFile(path, []byte(os.Expand(practiceConfig, ts.Getenv)), 0o600))
 	}
+}
+
+// serveTLS puts TLS before the practice server, at $TLS_TARGET, under the
+// private certificate that it writes to private.pem.
+func serveTLS(ts *testscript.TestScript, _ bool, _ []string) {
+	front := httptest.NewUnstartedServer(*servers(ts))
+	front.Config.ErrorLog = log.New(io.Discard, "", 0)
+	front.StartTLS()
+	ts.Defer(front.Close)
+	ts.Setenv("TLS_TARGET", front.URL+"/mcp")
+	ts.Check(os.WriteFile(ts.MkAbs("private.pem"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: front.Certificate().Raw}), 0o600))
 }
 
 type serverKey struct{}

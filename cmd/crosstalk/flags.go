@@ -47,10 +47,6 @@ func (f *flags) addNetwork(cmd *cobra.Command, defaultListen string) {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the `ADDR` that the proxy listens on (default "+defaultListen+")")
 	cmd.Flags().StringVar(&f.authorizedBy, "authorized-by", "", "`WHO` allowed the test of a target that is not local")
 	cmd.Flags().StringVar(&f.targetCA, "target-ca", "", "also trust the certificates in this PEM `FILE` when dialling the target")
-	f.addAllowRemote(cmd)
-}
-
-func (f *flags) addAllowRemote(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.allowRemote, "allow-remote", false, "let listeners use addresses other than loopback")
 }
 

@@ -31,13 +31,18 @@ On Ctrl-C or SIGTERM it writes its reports and exits with the verdict.`,
 	return cmd
 }
 
-// loadHTTP is load for a command that cannot tap a stdio server.
+// loadHTTP is load for a command that cannot tap a stdio server. For one, it can
+// still serve the upstreams and the test login server that its processes share.
 func (f *flags) loadHTTP() (*config.Config, error) {
 	cfg, err := f.load()
-	if err == nil && len(cfg.Command) > 0 {
+	if err != nil {
+		return nil, err
+	}
+	if len(cfg.Command) > 0 && cfg.Login == nil && len(cfg.Upstreams) == 0 {
 		return nil, errors.New("the config names a stdio server, and this command watches HTTP\nhint: use \"crosstalk proxy stdio --as NAME\" or \"crosstalk probe\", or add --target URL")
 	}
-	return cfg, err
+	cfg.Command = nil
+	return cfg, nil
 }
 
 func (a *app) listen() error {
@@ -58,11 +63,11 @@ func (a *app) listen() error {
 		return err
 	}
 	s.announceBackstage()
-	if cfg.Target == "" {
-		a.Log.Info().Str("url", s.Proxy.URL()).Msg("listening; with no target, set this as the clients' HTTP proxy; Ctrl-C gives the verdict")
-	} else {
-		a.Log.Info().Str("url", rig.WithoutQuery(s.Proxy.URL())).Str("target", rig.WithoutQuery(cfg.Target)).Msg("listening; point the clients at this url; Ctrl-C gives the verdict")
+	ready, use := a.Log.Info().Str("url", rig.WithoutQuery(s.Proxy.URL())), "there is no target, so make that url your clients' HTTP proxy"
+	if cfg.Target != "" {
+		ready, use = ready.Str("target", rig.WithoutQuery(cfg.Target)), "point your clients at that url"
 	}
+	ready.Str("hint", use+"; use the server as two users; then press Ctrl-C for the verdict").Msg("listening")
 	go a.watchReports(stop)
 	<-stop.Done()
 	return s.finish(hurry)

@@ -88,7 +88,10 @@ Exit codes: 0 ok, 1 leak, 2 usage or tool error, 3 inconclusive.`
 	root.PersistentFlags().BoolVarP(&output.Verbose, "verbose", "v", false, "log each step, and list every rule in the summary")
 	root.PersistentFlags().StringVar(&output.Color, "color", "auto", "`WHEN` to use colour: auto, always or never")
 	root.PersistentFlags().BoolVar(&output.JSONLog, "log-json", false, "write logs as JSON lines")
-	root.PersistentPreRunE = func(*cobra.Command, []string) error {
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		if err := checkNoneEmpty(cmd.Flags()); err != nil {
+			return err
+		}
 		if known := []string{"auto", "always", "never"}; !slices.Contains(known, output.Color) {
 			return fmt.Errorf("--color cannot be %q\nhint: %s", output.Color, spelling.Hint(output.Color, known))
 		}
@@ -154,6 +157,16 @@ func flagError(cmd *cobra.Command, err error) error {
 		help = "a flag would show the token to every process; use token_env, token_file or token_command in the config"
 	}
 	return fmt.Errorf("%s has no flag %s%.40s\nhint: %s", cmd.CommandPath(), dashes, typed, help)
+}
+
+// checkNoneEmpty keeps an unset variable in a script from quietly meaning the default.
+func checkNoneEmpty(given *pflag.FlagSet) (err error) {
+	given.Visit(func(f *pflag.Flag) {
+		if f.Value.String() == "" {
+			err = fmt.Errorf("--%s is empty\nhint: give it a value, or leave it out", f.Name)
+		}
+	})
+	return err
 }
 
 // between checks the number of arguments; most is -1 for no limit.

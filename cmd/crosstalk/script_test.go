@@ -66,7 +66,7 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"exits": exits, "fill": fill, "setenv": setenv, "serve": serve,
+			"exits": exits, "fill": fill, "setenv": setenv, "serve": serve, "serve-tls": serveTLS,
 			"start": start, "await": await, "quit": quit,
 		},
 	})

@@ -29,14 +29,14 @@ Standard output carries the protocol alone; findings go to standard error. With
 no SERVER, it starts the config's command.
 
 One process serves one user, so it cannot be ok on its own: give each user's
-wrapper a --capture, and audit the captures together.`,
+wrapper a --capture, and audit the captures together. It opens no port; the
+config's upstreams are served by "crosstalk proxy listen".`,
 		Example: "  crosstalk proxy stdio --as alice --capture alice.jsonl -- node server.js\n  crosstalk audit alice.jsonl bob.jsonl",
 		RunE:    func(_ *cobra.Command, args []string) error { return a.stdio(name, args) },
 	}
 	cmd.Flags().SetInterspersed(false)
 	cmd.Flags().StringVar(&name, "as", "", "the `NAME` of the user whom this process serves")
 	a.flags.addConfig(cmd)
-	a.flags.addAllowRemote(cmd)
 	a.flags.addOutputs(cmd)
 	return cmd
 }
@@ -82,10 +82,6 @@ func (s *session) startStdio(ctx context.Context, name string) (*proxy.Stdio, er
 	if i := slices.IndexFunc(s.Config.Identities, func(id config.Identity) bool { return id.Name == name }); i >= 0 {
 		id = s.Config.Identities[i]
 	}
-	if err := s.StartBackstage(); err != nil {
-		return nil, err
-	}
-	s.announceBackstage()
 	env, err := s.Env(ctx, id)
 	if err != nil {
 		return nil, err

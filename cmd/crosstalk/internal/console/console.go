@@ -4,6 +4,7 @@
 package console
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"os"
@@ -54,7 +55,23 @@ type Stream struct {
 func New(stdout, stderr *os.File, o Options) *Console {
 	c := &Console{}
 	c.Out, c.Err = c.stream(stdout, o), c.stream(stderr, o)
-	var logs io.Writer = zerolog.ConsoleWriter{Out: c.Err, NoColor: !c.Err.Style.Color, TimeFormat: time.TimeOnly}
+	var logs io.Writer = zerolog.ConsoleWriter{
+		Out: c.Err, NoColor: !c.Err.Style.Color, TimeFormat: time.TimeOnly,
+		FieldsOrder: []string{"name", "url", "issuer"}, FieldsExclude: []string{"hint"},
+		FormatPrepare: func(fields map[string]any) error {
+			if message, ok := fields[zerolog.MessageFieldName].(string); ok {
+				fields[zerolog.MessageFieldName] = Line(message)
+			}
+			return nil
+		},
+		// A hint gets a line of its own, as it does in an error.
+		FormatExtra: func(fields map[string]any, line *bytes.Buffer) error {
+			if hint, ok := fields["hint"].(string); ok {
+				line.WriteString("\nhint: " + Line(hint))
+			}
+			return nil
+		},
+	}
 	if o.JSONLog {
 		logs = c.Err
 	}

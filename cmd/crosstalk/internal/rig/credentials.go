@@ -13,6 +13,7 @@ import (
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/tokens"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/upstream/login"
 )
 
 // sources holds the token source of each identity that has one, by name.
@@ -57,7 +58,10 @@ func (s sources) label(ctx context.Context, cfg *config.Config, rec *traffic.Rec
 	return errors.Join(failures...)
 }
 
-var reference = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}|\{\{token\}\}`)
+var (
+	reference  = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}|\{\{token\}\}`)
+	secretName = regexp.MustCompile(`(?i)token|key|secret|passw|credential`)
+)
 
 // Env returns what the config adds to the environment of an identity's stdio
 // process, with each ${NAME} and {{token}} filled in and hidden from the recording.
@@ -73,6 +77,9 @@ func (r *Rig) Env(ctx context.Context, id config.Identity) (env []string, err er
 			}
 			return secret.Reveal()
 		})
+		if r.Recorder != nil && secretName.MatchString(name) {
+			r.Recorder.Hide(traffic.NewSecret(value))
+		}
 		env = append(env, name+"="+value)
 	}
 	return env, err
@@ -90,9 +97,17 @@ func (r *Rig) resolve(ctx context.Context, id config.Identity, ref string) (traf
 		return source.Get(ctx)
 	}
 	for _, user := range Users(r.Config) {
-		if user.Name == id.Name && r.Login != nil {
-			return r.Login.Mint(TokenFor(user))
+		if user.Name != id.Name {
+			continue
 		}
+		server := r.Login
+		if server == nil {
+			var err error
+			if server, err = login.Offline(LoginOptions(r.Config, r.KeyDir)); err != nil {
+				return traffic.Secret{}, err
+			}
+		}
+		return server.Mint(TokenFor(user))
 	}
 	return traffic.Secret{}, errors.New("there is no token to put in place of {{token}}\nhint: give the identity token_env, token_file or token_command, or add the key login")
 }
