@@ -3,6 +3,7 @@ package distinct
 import (
 	"hash/maphash"
 	"math/bits"
+	"strings"
 )
 
 // maxLength is how many of a value's last bytes stand for the whole.
@@ -35,13 +36,15 @@ func KeyOf(value string) Key {
 type Finder struct {
 	filter  *[1 << filterBits / 64]uint64
 	lengths map[uint32]uint64
+	// spaced says that a value has a space in its ending, as most sentences do.
+	spaced bool
 }
 
 // ending hashes the minLength bytes that end at end.
 func ending(text string, end int) uint32 {
 	t := text[end-minLength : end]
 	_ = t[11]
-	low := uint64(t[0]) | uint64(t[1])<<8 | uint64(t[2])<<16 | uint64(t[3])<<24 | uint64(t[4])<<32 | uint64(t[5])<<40 | uint64(t[6])<<48 | uint64(t[7])<<56
+	low := load(t)
 	high := uint32(t[8]) | uint32(t[9])<<8 | uint32(t[10])<<16 | uint32(t[11])<<24
 	upper, lower := bits.Mul64(low|0x2020202020202020, uint64(high|0x20202020)*0x9e3779b97f4a7c15+1)
 	return uint32((upper ^ lower) * 0xd6e8feb86659fd93 >> 32)
@@ -55,6 +58,7 @@ func (f *Finder) Add(value string) {
 	if f.filter == nil {
 		f.filter, f.lengths = new([1 << filterBits / 64]uint64), map[uint32]uint64{}
 	}
+	f.spaced = f.spaced || strings.Contains(value[len(value)-minLength:], " ")
 	hash := ending(value, len(value))
 	bit := hash >> (32 - filterBits)
 	f.filter[bit/64] |= 1 << (bit % 64)
@@ -67,16 +71,27 @@ func (f *Finder) Find(text string, yield func(key Key, value string)) {
 	if f.filter == nil || len(text) < minLength {
 		return
 	}
+	if f.spaced {
+		f.findIn(text, 0, len(text), yield)
+		return
+	}
+	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
+		f.findIn(text, start, end, yield)
+	}
+}
+
+// findIn yields the candidates whose last minLength bytes lie in text[from:to].
+func (f *Finder) findIn(text string, from, to int, yield func(key Key, value string)) {
 	word := 0
-	for end := 1; end <= len(text); end++ {
+	for end := from + 1; end <= to; end++ {
 		if c := text[end-1]; class[c]&alnum != 0 {
-			if word++; word < minLength && end < len(text) && class[text[end]]&alnum != 0 {
+			if word++; word < minLength && end < to && class[text[end]]&alnum != 0 {
 				continue
 			}
 		} else if word = 0; c == ' ' {
 			continue
 		}
-		if end < minLength {
+		if end-from < minLength {
 			continue
 		}
 		hash := ending(text, end)

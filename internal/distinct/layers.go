@@ -81,6 +81,12 @@ func layers(text string, depth int, yield func(string, bool)) {
 			return // every run of base64 is whole in the decoded text too
 		}
 	}
+	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
+		base64Layers(text[start:end], depth, yield)
+	}
+}
+
+func base64Layers(text string, depth int, yield func(string, bool)) {
 	for i := 0; i+16 <= len(text); i++ {
 		end := run(text, i, alnum|joiner|symbol)
 		if end-i >= 16 && !unbase64(text[i:end], depth, yield) {

@@ -51,6 +51,12 @@ func run(text string, i int, in uint8) int {
 
 // Tokens yields the random-looking values in a text: ids, keys, markers.
 func Tokens(text string, yield func(value string)) {
+	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
+		tokensOfStretch(text[start:end], yield)
+	}
+}
+
+func tokensOfStretch(text string, yield func(value string)) {
 	for i, plain := 0, 0; i+minLength <= len(text); {
 		if class[text[i]]&alnum == 0 {
 			i++
