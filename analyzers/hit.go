@@ -143,7 +143,7 @@ func (vs *values) echoes(m *message, key distinct.Key, v value, text, layer stri
 	}
 	// To have asked for an id once is no excuse for its turning up in a list.
 	lists := m.call != nil && (m.call.origin.lists || m.call.method == "completion/complete")
-	if m.to.known() && vs.relation(key, m.to)&sentToo != 0 && !(v.is(address|authored) && lists) {
+	if m.to.known() && vs.relation(key, m.to)&sentToo != 0 && (!lists || !v.is(address|authored)) {
 		return true
 	}
 	if v.is(planted) {

@@ -162,7 +162,7 @@ var faults = map[string]func(m *model, a, b *client){
 		m.send(a.token, toolCall(99, "open_cart", "{}")).reply(200, result(99, field("handle", id1)))
 		m.send(b.token, toolCall(99, "add", field("cart", id1))).reply(200, result(99, text("added")))
 	},
-	"credential/caller": func(m *model, a, b *client) { b.stream.push(logged("a token"), holding(token(a.name()))) },
+	"credential/caller": func(_ *model, a, b *client) { b.stream.push(logged("a token"), holding(token(a.name()))) },
 	"delegation/bleed": func(m *model, a, b *client) {
 		call := m.send(b.token, toolCall(99, "orders", field("q", id1)))
 		m.upstream(exchanged(a.name()), "/orders?q="+id1)
