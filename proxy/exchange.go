@@ -37,11 +37,11 @@ type exchange struct {
 	id        uint64         // 0 unless it is MCP
 	ended     bool
 	awaited   bool
-	trace     httptrace.ClientTrace
 	conn      atomic.Uint64
 
-	resp *http.Response
-	body io.ReadCloser // the server's
+	resp    *http.Response
+	body    io.ReadCloser // the server's
+	arrived bool          // the whole body can be read without waiting
 
 	// mu guards the client while another goroutine may write to it.
 	mu       sync.Mutex
@@ -51,8 +51,7 @@ type exchange struct {
 type exchangeKey struct{}
 
 func (x *exchange) serve(r *http.Request, to *url.URL, host string) {
-	x.trace = httptrace.ClientTrace{GotConn: x.gotConn, Got1xxResponse: x.forward1xx}
-	x.req = r.WithContext(httptrace.WithClientTrace(context.WithValue(r.Context(), exchangeKey{}, x), &x.trace))
+	x.req = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
 	x.req.URL, x.req.Host, x.req.RequestURI, x.req.Close = to, host, "", false
 
 	x.await(!x.unread)
@@ -97,15 +96,11 @@ func (x *exchange) gotConn(info httptrace.GotConnInfo) {
 // RoundTrip records the request, sends it on and returns the reply, or a 502.
 func (x *exchange) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	prepareRequest(req.Header)
-	transport := x.proxy.unread
-	if !x.unread {
-		transport = x.proxy.relay.Tr
-		x.readRequest()
+	resp, err := x.forward()
+	if err == nil && resp.StatusCode < http.StatusOK && (!isWebSocket(req.Header) || !isWebSocket(resp.Header)) {
+		resp.Body.Close()
+		err = fmt.Errorf("the reply has the status %d", resp.StatusCode)
 	}
-	resp, err := transport.RoundTrip(req)
-	x.mu.Lock()
-	x.answered = true
-	x.mu.Unlock()
 	if err != nil {
 		return x.failed(err), nil
 	}
@@ -125,13 +120,37 @@ func (x *exchange) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Resp
 	return resp, nil
 }
 
+func (x *exchange) forward() (*http.Response, error) {
+	req, transport := x.req, x.proxy.unread
+	if !x.unread {
+		transport = x.proxy.relay.Tr
+		if size := x.readRequest(); canPool && size <= maxPooledBody && req.URL.Scheme == "http" && !isWebSocket(req.Header) {
+			resp, err := x.sendPooled(guard.HostPort(req.URL))
+			if !errors.Is(err, errStale) {
+				return resp, err
+			}
+			x.conn.Store(0)
+			if req.GetBody != nil {
+				req.Body, _ = req.GetBody()
+			}
+		}
+	}
+	defer func() {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		x.answered = true
+	}()
+	trace := &httptrace.ClientTrace{GotConn: x.gotConn, Got1xxResponse: x.forward1xx}
+	return transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+}
+
 func (x *exchange) isStream() bool {
 	return x.req.Method != http.MethodHead && sse.IsStream(x.resp.Header.Get("Content-Type"))
 }
 
 // readRequest buffers the body, which net/http would otherwise close when the
-// reply starts, and records the request if it is MCP.
-func (x *exchange) readRequest() {
+// reply starts, and records the request if it is MCP. It returns the body's size.
+func (x *exchange) readRequest() (size int64) {
 	p, req := x.proxy, x.req
 	var raw []byte
 	if req.ContentLength != 0 && req.ContentLength <= wire.MaxMessage {
@@ -140,9 +159,10 @@ func (x *exchange) readRequest() {
 			panic(http.ErrAbortHandler) // the client left, and the server has seen nothing
 		}
 	}
+	size = max(req.ContentLength, int64(len(raw)))
 	decoded, err := wire.Decode(req.Header.Get("Content-Encoding"), raw)
 	switch {
-	case req.ContentLength > wire.MaxMessage || len(raw) > wire.MaxMessage:
+	case size > wire.MaxMessage:
 		// This body is still being sent when the reply may start.
 		_ = http.NewResponseController(x.client).EnableFullDuplex()
 		req.Body, err = io.NopCloser(io.MultiReader(bytes.NewReader(raw), req.Body)), wire.ErrTooLarge
@@ -155,7 +175,7 @@ func (x *exchange) readRequest() {
 
 	if !x.isMCP(decoded, err != nil) {
 		x.described = p.rec.Describe(traffic.KindOther, req.Method, req.URL, req.Header, decoded)
-		return
+		return size
 	}
 	x.begin(decoded)
 	if err != nil {
@@ -163,6 +183,7 @@ func (x *exchange) readRequest() {
 	} else if isText(x.described.Body) {
 		p.gap("a client sent a message that is not JSON", "find out which client sends it, and leave it out of the run")
 	}
+	return size
 }
 
 func (x *exchange) isMCP(body []byte, unreadable bool) bool {

@@ -70,6 +70,7 @@ type Proxy struct {
 	tunnels  *tunnels
 	server   *http.Server
 	relay    *goproxy.ProxyHttpServer
+	pool     pool
 	// unread carries plain requests to the hosts in Pass.
 	unread *http.Transport
 
@@ -115,7 +116,7 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 	if p.unread.DialContext = network.Dial; network.Dial == nil {
 		p.unread.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
 	}
-	p.relay = p.newRelay()
+	p.relay, p.pool.dial = p.newRelay(), p.dial
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.route),
 		ReadHeaderTimeout:            headerTimeout,
@@ -144,8 +145,7 @@ func (p *Proxy) newRelay() *goproxy.ProxyHttpServer {
 	relay := goproxy.NewProxyHttpServer()
 	relay.Tr = p.guard.Transport(p.opts.RootCAs)
 	relay.Tr.DialContext = p.dial
-	// Node and uvicorn close an idle connection after 5 s, and a POST that meets that close cannot be retried.
-	relay.Tr.IdleConnTimeout = 4 * time.Second
+	relay.Tr.IdleConnTimeout, relay.Tr.MaxResponseHeaderBytes = idleTimeout, maxReplyHeaders
 	relay.ConnectDial = nil // it would follow HTTPS_PROXY, past the guard
 	relay.KeepAcceptEncoding = true
 	relay.KeepHeader = true // the exchange strips hop-by-hop headers itself
@@ -200,7 +200,10 @@ func (p *Proxy) URL() string {
 }
 
 // CloseIdleConnections makes the next requests go to the server on fresh connections.
-func (p *Proxy) CloseIdleConnections() { p.relay.Tr.CloseIdleConnections() }
+func (p *Proxy) CloseIdleConnections() {
+	p.pool.closeIdle(0)
+	p.relay.Tr.CloseIdleConnections()
+}
 
 // Shutdown stops accepting connections, waits until the open requests are
 // answered and the listening streams have fallen quiet, and then closes the
@@ -220,7 +223,7 @@ func (p *Proxy) Close() error {
 	p.server.Close()
 	p.serving.Wait()
 	p.open.close()
-	p.relay.Tr.CloseIdleConnections()
+	p.CloseIdleConnections()
 	p.unread.CloseIdleConnections()
 	return nil
 }

@@ -175,7 +175,9 @@ func (x *exchange) hold(limit int, record func(raw []byte, err error)) (err erro
 	pooled := buffers.Get().(*[bufferSize]byte)
 	defer buffers.Put(pooled)
 	h := &held{exchange: x, buf: pooled[:0]}
-	timer := time.AfterFunc(slowReply, h.slow)
+	if !x.arrived {
+		defer time.AfterFunc(slowReply, h.slow).Stop()
+	}
 	for buf := h.buf; err == nil && len(buf) <= limit; {
 		buf = withRoom(buf, stated, limit)
 		var n int
@@ -183,7 +185,6 @@ func (x *exchange) hold(limit int, record func(raw []byte, err error)) (err erro
 		buf = buf[:len(buf)+n]
 		h.grown(buf, err != nil || len(buf) > limit)
 	}
-	timer.Stop()
 
 	record(h.buf, err)
 	if sendErr := x.send(h.buf[h.sent:], false); sendErr != nil {

@@ -50,6 +50,9 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 		return nil, errTooDeep
 	}
 	if !gjson.ValidBytes(trimmed) {
+		if quotedSize(raw) > wire.MaxMessage {
+			return nil, wire.ErrTooLarge
+		}
 		text, _ := d.text(raw)
 		return quote(text), d.err
 	}
@@ -149,6 +152,19 @@ func tooDeep(raw []byte) bool {
 		}
 	}
 	return false
+}
+
+// quotedSize bounds the size of text as a JSON string, in which a control character takes up to six bytes.
+func quotedSize(text []byte) int {
+	size := len(text)
+	for _, c := range text {
+		if c < ' ' {
+			size += 5
+		} else if c == '"' || c == '\\' {
+			size++
+		}
+	}
+	return size
 }
 
 func quote(text []byte) []byte {

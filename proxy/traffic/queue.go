@@ -101,21 +101,7 @@ func (q *queue) run() {
 	var batch []*Event
 	panicked := make([]bool, len(q.observers))
 	for last := false; !last; {
-		q.mu.Lock()
-		for len(q.events) == 0 {
-			q.arrived.Wait()
-		}
-		q.mu.Unlock()
-		timer.Reset(linger)
-		select {
-		case <-timer.C:
-		case <-q.hurry:
-		}
-
-		q.mu.Lock()
-		batch, q.events, q.bytes, last = q.events, batch[:0], 0, q.closed
-		q.moved.Broadcast()
-		q.mu.Unlock()
+		batch, last = q.gather(timer, batch[:0])
 
 		for _, e := range batch {
 			for i, o := range q.observers {
@@ -132,6 +118,29 @@ func (q *queue) run() {
 		q.mu.Unlock()
 		clear(batch)
 	}
+}
+
+// gather waits for a batch, and leaves spare to be filled next. It keeps looking
+// for a while before it sleeps, so that no tap pays for waking it mid-traffic.
+func (q *queue) gather(timer *time.Timer, spare []*Event) (batch []*Event, last bool) {
+	const looks = 100
+	for look := 1; len(batch) == 0; look++ {
+		timer.Reset(linger)
+		select {
+		case <-timer.C:
+		case <-q.hurry:
+		}
+		q.mu.Lock()
+		for len(q.events) == 0 && look == looks {
+			q.arrived.Wait()
+		}
+		if len(q.events) > 0 {
+			batch, q.events, q.bytes, last = q.events, spare, 0, q.closed
+			q.moved.Broadcast()
+		}
+		q.mu.Unlock()
+	}
+	return batch, last
 }
 
 func observe(o Observer, e *Event) (survived bool) {

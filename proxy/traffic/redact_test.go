@@ -195,6 +195,7 @@ func TestPastALimitIsAGap(t *testing.T) {
 	for body, want := range map[string]error{
 		nested(maxDepth): nil, `["` + nested(maxDepth+1) + `"]`: nil, nested(maxDepth + 1): errTooDeep, strings.Repeat("[", 8<<20): errTooDeep,
 		strings.Repeat(" ", wire.MaxMessage+1): wire.ErrTooLarge, many.String(): errTooManySecrets,
+		strings.Repeat("\x01", 8<<20): wire.ErrTooLarge,
 	} {
 		if _, _, err := r.Body([]byte(body)); !errors.Is(err, want) {
 			t.Errorf("%.20s: got %v, want %v", body, err, want)
