@@ -129,6 +129,9 @@ func (g *gate) knock(rule string, u *user, what string) bool {
 // tailgate tries to get in as u on the connection that A has just used.
 func (g *gate) tailgate(u *user) {
 	g.dismiss(u)
+	if !g.do(g.a, g.errand.request).accepted() {
+		g.dismiss(g.a) // a server may end a session in which it has seen a bad token
+	}
 	g.freshConnection(g.conns...)
 	if _, ok := g.control(g.a, g.errand.named("%s uses a connection", g.a), ""); ok {
 		g.drain(g.a.conn)

@@ -9,7 +9,7 @@ import (
 // class is the probe of one leak class.
 type class struct {
 	name string
-	// needs says what the options lack for it, as the object of "add".
+	// needs says what the options lack for it.
 	needs func(Options) string
 	// plan lists its calls for a reader.
 	plan  func(*planner)
@@ -42,7 +42,7 @@ func needsErrand(o Options) string {
 func overHTTP(needs func(Options) string) func(Options) string {
 	return func(o Options) string {
 		if len(o.Command) > 0 {
-			return "an HTTP target: over stdio each user has a process of her own"
+			return "an HTTP target, since over stdio each user has a process of her own"
 		}
 		return needs(o)
 	}

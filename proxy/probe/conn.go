@@ -119,7 +119,9 @@ func (c *conn) send(q request) *exchange {
 	header, caller, err := d.present(sender)
 	var body []byte
 	if err == nil && !q.bodiless() {
-		body, err = json.Marshal(x.envelope(sender))
+		var envelope object
+		d.check(func() bool { envelope = x.envelope(sender); return true })
+		body, err = json.Marshal(envelope)
 	}
 	if err != nil {
 		d.abort(err)
@@ -160,7 +162,8 @@ func (c *conn) send(q request) *exchange {
 	return x
 }
 
-// envelope builds the JSON-RPC message, and gives the exchange its id.
+// envelope builds the JSON-RPC message, and gives the exchange its id. The
+// board's lock must be held.
 func (x *exchange) envelope(sender *user) object {
 	out := object{"jsonrpc": "2.0"}
 	switch {

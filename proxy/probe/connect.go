@@ -19,7 +19,9 @@ func (d *driver) connect(u *user, first *request) (*conn, reply) {
 	if d.oneSession {
 		d.hangUp()
 	}
+	grants := d.grants()
 	c, r := d.dial(u, first)
+	d.eager = d.eager || c != nil && !c.modern() && c.transport == traffic.StreamableHTTP && d.grants() > grants
 	// Failing beside another user's session is how a server shows that it keeps
 	// only one. It can still be probed, with the users taking turns.
 	if c == nil && (u == d.a || u == d.b) && !r.turnedAway() && slices.ContainsFunc(d.conns, (*conn).stateful) && !d.stdio() {

@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -58,7 +59,7 @@ func (p *deputy) probe() {
 	if p.silent || p.interrupted() {
 		return
 	}
-	exchanges := p.Login != nil && p.Recorder.Count(traffic.KindGrant) > 0
+	exchanges := p.Login != nil && p.grants() > 0
 	if ok && !p.oneSession {
 		p.rounds(exchanges)
 	}
@@ -100,7 +101,7 @@ func (p *deputy) leg(u *user, first bool) (ok bool) {
 	q := p.calling(u)
 	p.connect(u, nil)
 	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.step}, func() time.Duration {
-		before, start := p.upstreamCalls(), time.Now()
+		before, start := p.Recorder.Count(traffic.KindUpstream), time.Now()
 		_, ok = p.control(u, q, "")
 		replied := time.Now()
 		p.patience.learn(aloneKind, start, true)
@@ -116,7 +117,7 @@ func (p *deputy) leg(u *user, first bool) (ok bool) {
 // measure finds out how long after a reply the last upstream call comes. before
 // is the count of calls from before the request.
 func (p *deputy) measure(replied time.Time, before uint64) {
-	called := func() bool { return p.upstreamCalls() > before }
+	called := func() bool { return p.Recorder.Count(traffic.KindUpstream) > before }
 	if !called() {
 		if p.silent = !p.watchUpstreams(40*p.Quiet, called); p.silent {
 			return
@@ -128,37 +129,60 @@ func (p *deputy) measure(replied time.Time, before uint64) {
 	}
 }
 
+// round is a bracket in which users overlap.
+func (p *deputy) round(order []*user, how string, send func()) {
+	step := fmt.Sprintf("%s and %s call %s %s", order[0], order[1], p.call, how)
+	p.bracket(nil, traffic.Note{Kind: traffic.NoteRound, Step: step}, func() time.Duration {
+		send()
+		return p.linger()
+	})
+}
+
 // rounds makes A and B overlap in every way that can mix up their tokens.
 func (p *deputy) rounds(exchanges bool) {
 	controlled := func(u *user) request { return p.calling(u).noted(traffic.NoteControl, "", "") }
-	round := func(step string, send func()) {
-		p.bracket(nil, traffic.Note{Kind: traffic.NoteRound, Step: step}, func() time.Duration {
-			send()
-			return p.linger()
+	for i, order := range [][]*user{{p.a, p.b}, {p.b, p.a}} {
+		grants := p.grants()
+		p.round(order, "together", func() { p.overlap(order, 0, controlled) })
+		p.round(order, "staggered", func() { p.overlap(order, p.patience.slowest[aloneKind]/4, controlled) })
+		p.round(order, "with the upstream held", func() { p.overlapHeld(order, p.Upstreams, controlled) })
+		switch {
+		case !exchanges:
+		case p.grants() > grants:
+			p.round(order, tokenHeld, func() { p.overlapHeld(order, []Holder{p.Login}, controlled) })
+		case p.a.minted && p.b.minted:
+			p.coldRound(order, fmt.Sprint("new", i+1))
+		}
+	}
+}
+
+const tokenHeld = "with the token endpoint held"
+
+// coldRound holds the token endpoint of a server that has A's and B's tokens
+// cached. Two users stand in whom it has never seen, and whom it may refuse.
+func (p *deputy) coldRound(like []*user, role string) {
+	fresh := []*user{p.stranger(like[0], role), p.stranger(like[1], role)}
+	defer p.dismiss(fresh...)
+	p.round(fresh, tokenHeld, func() {
+		if !p.eager {
+			for _, u := range fresh {
+				p.connect(u, nil)
+			}
+			p.overlapHeld(fresh, []Holder{p.Login}, p.calling)
+			return
+		}
+		first, second := p.hold(fresh, []Holder{p.Login}, func(u *user) *exchange {
+			u.conn = p.newConn(u, p.dialect)
+			p.conns = append(p.conns, u.conn)
+			return u.conn.initialize(request{})
 		})
-	}
-	for _, order := range [][]*user{{p.a, p.b}, {p.b, p.a}} {
-		who := order[0].Name + " and " + order[1].Name + " call " + p.call.String()
-		round(who+" together", func() { p.overlap(order, 0, controlled) })
-		round(who+" staggered", func() { p.overlap(order, p.patience.slowest[aloneKind]/4, controlled) })
-		round(who+" with the upstream held", func() { p.overlapHeld(order, p.Upstreams, controlled) })
-		if !exchanges {
-			continue
+		for _, x := range []*exchange{first, second} {
+			if x != nil {
+				x.conn.welcome(x)
+			}
 		}
-		held := false
-		round(who+" with the token endpoint held", func() { held = p.overlapHeld(order, []Holder{p.Login}, controlled) })
-		if held || !order[0].minted || !order[1].minted {
-			continue
-		}
-		// The server had their tokens cached, so two users stand in whom it has
-		// never seen. It may refuse them.
-		fresh := []*user{p.stranger(order[0], "new"), p.stranger(order[1], "new")}
-		for _, u := range fresh {
-			p.connect(u, nil)
-		}
-		round(who+" as new users, with the token endpoint held", func() { p.overlapHeld(fresh, []Holder{p.Login}, p.calling) })
-		p.dismiss(fresh...)
-	}
+		p.overlap(fresh, 0, p.calling)
+	})
 }
 
 // narrow has a user call with her own token and then with one for less.
@@ -220,7 +244,7 @@ func (p *deputy) faults() {
 // fault reports whether the server asked the failing login server for a token.
 func (p *deputy) fault(u *user, how string) bool {
 	q := p.calling(u).named("%s calls %s while the login server fails with %s", u, p.call, how)
-	before := p.Recorder.Count(traffic.KindGrant)
+	before := p.grants()
 	restore := p.Login.Fail(how)
 	defer restore()
 	p.bracket(u, traffic.Note{Kind: traffic.NoteFault, Value: how, Step: q.step}, func() time.Duration {
@@ -235,5 +259,5 @@ func (p *deputy) fault(u *user, how string) bool {
 		}
 		return p.linger()
 	})
-	return p.Recorder.Count(traffic.KindGrant) > before
+	return p.grants() > before
 }

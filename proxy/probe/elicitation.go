@@ -46,14 +46,14 @@ func (d *driver) question(u *user, call Call) (x *exchange, asked message, ok bo
 	if !ok {
 		return nil, asked, false
 	}
+	d.tuneIn(u)
 	c, r := d.connect(u, nil)
 	if c == nil {
 		return nil, asked, d.failed(u, "", r)
 	}
-	d.tuneIn(u)
 	d.update(func() { c.manual = true })
 	d.later(func() { d.update(func() { c.manual = false }) })
-	x = d.launch(u, q.noted(traffic.NoteControl, "", ""))
+	x = c.send(q.noted(traffic.NoteControl, "", ""))
 	met := d.await(d.patience.limit(methodElicit), func() bool {
 		asked, ok = c.find(x.from, func(m message) bool { return m.method() == methodElicit })
 		return ok || x.answered()

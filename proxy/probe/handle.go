@@ -13,10 +13,8 @@ func (d *driver) driveHandle() {
 		d.swapHandles(&d.Handles[i])
 		d.tidy()
 	}
-	if len(d.Handles) == 0 {
-		d.skip("handle/state", "the config names no handle", "add an entry under probes.handles")
-	}
 	d.eachRecord(d.swapCursors)
+	d.skip("handle/state", "the probe needs an entry under probes.handles", "")
 }
 
 // stock gives each user enough records for a list to have a second page.
@@ -88,7 +86,7 @@ func (d *driver) swapHandles(h *Handle) {
 
 // swapCursors has each user go on with the other's lists, where they have pages.
 func (d *driver) swapCursors(kind *Record) {
-	d.skip(ruleCursor, "no list of records has a second page", "add the list under probes.handles, with cursor: true and a page size of 1")
+	d.skip(ruleCursor, "no list of records has a second page", "name the server's handles and cursors under probes.handles")
 	if kind.URI == "" && kind.List == nil || !d.stock(kind) {
 		return
 	}

@@ -51,10 +51,10 @@ func (c *conn) roundTrip(ctx context.Context, x *exchange, credential http.Heade
 	}
 	err := c.fetch(ctx, x, method, credential.Clone(), body, x.lastEventID)
 	// A server may close a reply's stream early and have the client come back.
-	for resumes := 0; err == nil && x.idText != "" && !c.modern() && resumes < 100; resumes++ {
+	for resumes := 0; err == nil && x.idText != "" && resumes < 100; resumes++ {
 		var last string
 		if c.d.check(func() bool {
-			if len(x.eventIDs) == 0 || x.status != http.StatusOK {
+			if c.modern() || len(x.eventIDs) == 0 || x.status != http.StatusOK {
 				return true
 			}
 			last = x.eventIDs[len(x.eventIDs)-1]

@@ -219,10 +219,18 @@ func (c *conn) greet(first *request) reply {
 		}
 		q.note = nil
 	}
+	return c.welcome(c.initialize(q))
+}
+
+func (c *conn) initialize(q request) *exchange {
 	q.method = "initialize"
 	q.params = object{"protocolVersion": c.revision, "capabilities": clientCapabilities(), "clientInfo": clientInfo()}
-	x := c.send(q)
-	r := x.wait()
+	return c.send(q)
+}
+
+// welcome completes the handshake that x began.
+func (c *conn) welcome(x *exchange) reply {
+	d, r := c.d, x.wait()
 	agreed := r.result().Get("protocolVersion").Str
 	if !r.accepted() {
 		d.redirected(x)

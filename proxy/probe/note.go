@@ -118,15 +118,17 @@ func (d *driver) diagnose(u *user, r reply) (cause, fix string) {
 	case r.turnedAway() && caller.Expires != 0 && caller.Expires < time.Now().Unix():
 		return "the server refused " + u.Name + "'s token, which has expired", "give " + u.Name + " a fresh token; token_command renews it by itself"
 	case r.turnedAway():
-		return "the server refused " + u.Name + "'s credential: " + r.problem(), "check the token's issuer, audience and scope with crosstalk doctor"
+		return "the server refused " + u.Name + "'s credential: " + r.problem(), "check that the token is current, and that its issuer, audience and scope are those that the server wants"
 	case errors.Is(r.err, errSilent):
 		return r.problem(), "see whether the server hangs; if it is only slow, raise probes.timeout"
 	case r.status == http.StatusTooManyRequests:
 		return r.problem(), "lift the rate limit for the test users"
 	case r.err != nil || r.status >= http.StatusInternalServerError:
 		return r.problem(), "look for the failure in the server's log"
+	case r.unsent && d.dialect.revision == "":
+		return r.problem(), "the target must be the MCP endpoint itself, often /mcp or /sse"
 	case r.unsent:
-		return r.problem(), "check that the target is the server's MCP endpoint, and that it takes more than one client"
+		return r.problem(), "the server took one client and must take more: give each a transport of its own"
 	}
 	return r.problem(), "check the call and its arguments under probes; crosstalk doctor compares them with the server's lists"
 }
@@ -145,6 +147,7 @@ func (d *driver) reportSkips() {
 		note := d.skips[0]
 		note.Rule = ""
 		d.record(nil, note)
+		return
 	}
 	for _, note := range d.skips {
 		if note.Rule != "" && !slices.Contains(d.driven, note.Rule) {

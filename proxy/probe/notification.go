@@ -46,7 +46,8 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 		return
 	}
 	fenced := d.watch(his)
-	if owner.conn == nil || other.conn == nil {
+	c := other.conn
+	if owner.conn == nil || c == nil {
 		d.stuck(ruleResource, other.Name+" listens beside "+owner.Name, "the server keeps one session at a time", "let it serve several clients at once")
 		return
 	}
@@ -54,7 +55,7 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 	// and need not be announced as a change to the first.
 	if !kind.overwritable() && !d.announce(hers, other, false) {
 		d.skip(ruleResource, "a second create of "+kind.String()+" is not announced as a change to the first", "add update to the record")
-		other.conn.subscribe(request{}, hers.uri)
+		c.subscribe(request{}, hers.uri)
 		d.announce(hers, other, false)
 		return
 	}
@@ -76,7 +77,13 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 		return
 	}
 
-	c := other.conn
+	// An update may name a sub-resource, so what lies above hers may bring it too.
+	if parent := hers.uri[:max(0, strings.LastIndex(hers.uri, "/"))]; strings.Contains(parent, "://") {
+		c.subscribe(request{}, parent)
+	}
+	if v := d.disguised(hers, other, ""); v != nil && v["uri"] != hers.uri && v["uri"] != his.uri && distinctive(hers.idText()) {
+		c.subscribe(request{}, v.text("{{uri}}"))
+	}
 	ask := d.trying(ruleResource, request{}.named("%s subscribes to %s's %s", other, owner, kind), hers.uri)
 	c.subscribe(ask, hers.uri)
 	if c.modern() {
@@ -170,8 +177,7 @@ func (d *driver) overhear(call Call) {
 		return
 	}
 	for _, u := range d.pair() {
-		d.tuneIn(u)
-		if u.conn.modern() {
+		if d.tuneIn(u); u.conn != nil && u.conn.modern() {
 			u.conn.listen(request{}, object{"toolsListChanged": true, "resourcesListChanged": true})
 		}
 	}

@@ -40,11 +40,18 @@ func (d *driver) overlap(users []*user, gap time.Duration, build func(*user) req
 	d.land(open...)
 }
 
-// overlapHeld starts the first user's request and, once what it causes is held
-// at one of the holders, the second user's. It lets go when the second is
-// answered or has had its time. If nothing arrives it sends no second request
-// and reports false.
+// overlapHeld is overlap with the first user's request kept open by one of the
+// holders. It reports whether that came about.
 func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) request) bool {
+	first, second := d.hold(users, holders, func(u *user) *exchange { return d.launch(u, build(u)) })
+	d.land(first, second)
+	return second != nil
+}
+
+// hold starts the first user's request and, once what it causes is held, the
+// second user's. It lets go when the second is answered or has had its time. If
+// nothing arrives at a holder, there is no second request.
+func (d *driver) hold(users []*user, holders []Holder, start func(*user) *exchange) (first, second *exchange) {
 	var arrived bool
 	released := make(chan struct{})
 	var releases []func()
@@ -59,12 +66,11 @@ func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) 
 			}
 		}()
 	}
-	first, second := d.launch(users[0], build(users[0])), (*exchange)(nil)
-	if first != nil {
+	if first = start(users[0]); first != nil {
 		d.await(d.patience.limit(first.kind()), func() bool { return arrived || first.answered() })
 		if d.await(d.lateness, func() bool { return arrived }) {
 			// A server that takes one call at a time never answers the second here.
-			if second = d.launch(users[1], build(users[1])); second != nil {
+			if second = start(users[1]); second != nil {
 				second.within(4*d.Quiet + 2*d.patience.slowest[aloneKind])
 			}
 		}
@@ -73,6 +79,5 @@ func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) 
 	for _, release := range releases {
 		release()
 	}
-	d.land(first, second)
-	return second != nil
+	return first, second
 }

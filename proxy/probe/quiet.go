@@ -9,9 +9,9 @@ import (
 // linger is how long after a reply an upstream call may still come.
 func (d *driver) linger() time.Duration { return d.lateness + d.lateness/2 + d.Quiet/2 }
 
-func (d *driver) upstreamCalls() uint64 {
-	return d.Recorder.Count(traffic.KindUpstream) + d.Recorder.Count(traffic.KindGrant)
-}
+func (d *driver) grants() uint64 { return d.Recorder.Count(traffic.KindGrant) }
+
+func (d *driver) upstreamCalls() uint64 { return d.Recorder.Count(traffic.KindUpstream) + d.grants() }
 
 // watchUpstreams waits for a condition on the upstreams, which send no signal.
 func (d *driver) watchUpstreams(limit time.Duration, condition func() bool) bool {

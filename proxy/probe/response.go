@@ -55,13 +55,13 @@ func (d *driver) collide(order []*user) bool {
 		start := time.Now()
 		d.control(order[1], fresh(order[1]).request, "")
 		gap := min(time.Since(start)/4, 4*d.Quiet)
-		if d.overlap(order, gap, d.sameID(fresh)); d.crossed() {
+		if d.overlap(order, gap, d.sameID(fresh, false)); d.crossed() {
 			return false
 		}
 		if i >= len(calls)-len(d.Delegation) && len(d.Upstreams) > 0 {
-			d.overlapHeld(reversed, d.Upstreams, d.sameID(fresh))
+			d.overlapHeld(reversed, d.Upstreams, d.sameID(fresh, true))
 		} else {
-			d.overlap(reversed, 0, d.sameID(fresh))
+			d.overlap(reversed, 0, d.sameID(fresh, true))
 		}
 		if d.crossed() {
 			return false
@@ -69,13 +69,14 @@ func (d *driver) collide(order []*user) bool {
 	}
 	// A quick call overlaps another only by luck, so it gets several tries.
 	for try := 0; try < 6 && errands[d.a] != nil && errands[d.b] != nil && !d.crossed(); try++ {
-		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *errand { return errands[u] }))
+		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *errand { return errands[u] }, true))
 	}
 	return !d.crossed()
 }
 
-// sameID returns a request for A and one for B, with one id and progress token.
-func (d *driver) sameID(errandOf func(*user) *errand) func(*user) request {
+// sameID returns a request for A and one for B, with one id. Progress tokens
+// that differ say whose progress strayed with a reply; equal ones may make it stray.
+func (d *driver) sameID(errandOf func(*user) *errand, sameToken bool) func(*user) request {
 	id := d.ids.Add(1)
 	hers, his := errandOf(d.a), errandOf(d.b)
 	return func(u *user) request {
@@ -84,7 +85,9 @@ func (d *driver) sameID(errandOf func(*user) *errand) func(*user) request {
 			own, other = his, hers
 		}
 		q := own.named("%s calls with the request id of another user", u)
-		q.id, q.progress, q.foreign = id, id, other.marker
+		if q.id, q.foreign = id, other.marker; sameToken {
+			q.progress = id
+		}
 		return d.trying(ruleReply, q, "")
 	}
 }

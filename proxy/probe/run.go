@@ -78,6 +78,8 @@ type driver struct {
 	modernOnly  bool
 	muteStreams bool
 	unreadable  map[*Record]bool
+	// eager says that the server exchanges a token as a session opens.
+	eager bool
 	// misrouted, which the board guards, says that a reply has gone to the wrong
 	// user, so that its owner need not wait for it.
 	misrouted bool
@@ -157,7 +159,7 @@ func unreachableError(r reply) error {
 func (d *driver) drive(c class) {
 	d.script = script{class: c.name}
 	if needs := c.needs(d.Options); needs != "" {
-		d.record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the config lacks what this probe needs", Fix: "add " + needs})
+		d.record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the probe needs " + needs})
 		return
 	}
 	d.record(nil, traffic.Note{Kind: traffic.NoteBegin})
