@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
 	"github.com/crosstalk/crosstalk/proxy/capture"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -39,7 +41,7 @@ func checkCapture(path string, overwrite bool) error {
 	info, err := os.Stat(path)
 	switch {
 	case path == "-":
-		return fmt.Errorf("a capture cannot go to standard output\nhint: give --capture the name of a file")
+		return errors.New("a capture cannot go to standard output\nhint: give --capture the name of a file")
 	case err == nil && info.IsDir():
 		return fmt.Errorf("the capture %s is a folder\nhint: name a file, as in %s", path, filepath.Join(path, "run.jsonl"))
 	case err == nil && info.Mode().IsRegular() && !overwrite:
@@ -64,7 +66,7 @@ func (c *lateCapture) Observe(e *traffic.Event) {
 		c.writer.Observe(e)
 	case c.err == nil:
 		c.waiting = append(c.waiting, e)
-		if e.Kind == traffic.KindResponse {
+		if rig.IsAnswer(e) {
 			if c.create(); c.err != nil {
 				c.onError(c.err)
 			}
@@ -107,7 +109,7 @@ func (c *lateCapture) close() error {
 
 // cause drops the operation and the path from a file error.
 func cause(err error) error {
-	if failed, ok := err.(*os.PathError); ok { //nolint:errorlint // only the outermost layer is to go
+	if failed, ok := errors.AsType[*os.PathError](err); ok {
 		return failed.Err
 	}
 	return err

@@ -114,7 +114,7 @@ func (a *app) teach(stop context.Context, classes []string, recording *lateCaptu
 		}
 	}
 	o := rig.Options{KeyDir: keys, Log: zerolog.Nop()}
-	if a.Log.GetLevel() == zerolog.DebugLevel {
+	if a.flags.output.Verbose {
 		o.Log = a.Log
 	}
 	runs, ctx := errgroup.WithContext(stop)

@@ -12,10 +12,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
+	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
 )
 
 // flags holds the flags that several commands share.
 type flags struct {
+	output       console.Options
 	config       string
 	noConfig     bool
 	target       string

@@ -32,7 +32,8 @@ const (
 // app is what the commands share.
 type app struct {
 	*console.Console
-	flags flags
+	flags     flags
+	serverLog tail
 	// code is the exit code that the verdict calls for.
 	code int
 }
@@ -46,6 +47,9 @@ func main() {
 	a.Progress("")
 	if failed := a.Out.Failed(); failed != nil && !errors.Is(err, failed) {
 		err = errors.Join(err, fmt.Errorf("cannot write the results: %w\nhint: send standard output somewhere that takes it all", failed))
+	}
+	if err != nil || a.code == exitError {
+		a.serverLog.show(a.Err)
 	}
 	if err != nil {
 		a.showError(err)
@@ -84,7 +88,7 @@ Exit codes: 0 ok, 1 leak, 2 usage or tool error, 3 inconclusive.`
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetFlagErrorFunc(flagError)
 
-	output := console.Options{}
+	output := &a.flags.output
 	root.PersistentFlags().BoolVarP(&output.Verbose, "verbose", "v", false, "log each step, and list every rule in the summary")
 	root.PersistentFlags().StringVar(&output.Color, "color", "auto", "`WHEN` to use colour: auto, always or never")
 	root.PersistentFlags().BoolVar(&output.JSONLog, "log-json", false, "write logs as JSON lines")
@@ -95,7 +99,7 @@ Exit codes: 0 ok, 1 leak, 2 usage or tool error, 3 inconclusive.`
 		if known := []string{"auto", "always", "never"}; !slices.Contains(known, output.Color) {
 			return fmt.Errorf("--color cannot be %q\nhint: %s", output.Color, spelling.Hint(output.Color, known))
 		}
-		a.Console = console.New(os.Stdout, os.Stderr, output)
+		a.Console = console.New(os.Stdout, os.Stderr, *output)
 		return nil
 	}
 	root.InitDefaultCompletionCmd()

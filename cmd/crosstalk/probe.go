@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os/exec"
 
 	"github.com/spf13/cobra"
@@ -132,8 +131,8 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 		}
 	}
 	o, err := r.ProbeOptions(ctx)
-	o.Progress, o.Stderr = a.Progress, io.Discard
-	if a.Err.Style.AllRules {
+	o.Progress, o.Stderr = a.Progress, &a.serverLog
+	if a.flags.output.Verbose {
 		o.Stderr = a.Err
 	}
 	return o, err

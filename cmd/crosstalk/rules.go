@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -114,7 +115,7 @@ func findClass(name string) (string, error) {
 		}
 	}
 	if strings.Contains(name, "://") {
-		return "", fmt.Errorf("a URL stands where a leak class should\nhint: the server's URL goes after --target, or under target in the config")
+		return "", errors.New("a URL stands where a leak class should\nhint: the server's URL goes after --target, or under target in the config")
 	}
 	return "", fmt.Errorf("there is no leak class %.60q\nhint: %s", name, spelling.Hint(name, classNames()))
 }

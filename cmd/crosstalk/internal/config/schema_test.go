@@ -76,10 +76,10 @@ func (w *schemaWriter) shapeOf(t reflect.Type, path string) object {
 	named := func(values object) object {
 		return object{"type": []string{"object", "null"}, "additionalProperties": values}
 	}
-	switch {
-	case t == durationType:
+	switch t {
+	case durationType:
 		return object{"type": "string", "pattern": `^([0-9.]+(ns|us|ms|s|m|h))+$`}
-	case t == programType:
+	case programType:
 		return object{"type": []string{"string", "array"}, "items": object{"type": "string"}}
 	}
 	switch t.Kind() {

@@ -8,6 +8,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"net/http"
 	"net/url"
 	"os"
 	"sync/atomic"
@@ -132,9 +133,15 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 type answers struct{ atomic.Bool }
 
 func (a *answers) Observe(e *traffic.Event) {
-	if e.Kind == traffic.KindResponse {
+	if IsAnswer(e) {
 		a.Store(true)
 	}
+}
+
+// IsAnswer reports whether an event shows that the server is there. An open
+// stream or a 202 does not: the stdio tap records those for any process.
+func IsAnswer(e *traffic.Event) bool {
+	return e.Kind == traffic.KindMessage || e.Kind == traffic.KindResponse && e.Done && e.Status != http.StatusAccepted
 }
 
 // Answered reports whether the server has replied to anything so far.
