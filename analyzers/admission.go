@@ -18,7 +18,7 @@ var admitted = map[string]string{
 	"admission/foreign":    "a token that is not meant for it",
 	"admission/signature":  "a token with a bad signature",
 	"admission/stated":     "an identity that the caller merely stated",
-	"admission/connection": "a request with no credential, as the last user of the connection",
+	"admission/connection": "a request as the last user of its connection",
 }
 
 // admission watches for callers whom the server should have turned away.
@@ -95,8 +95,9 @@ func (ad *admission) attempt(rule string, m *message) {
 		ad.audit.probe.fail(l, c.note, "the token that was given as expired has not expired", "supply one whose exp has passed")
 		return
 	}
+	asAnother := rule == "admission/stated" || rule == "admission/connection"
 	in := c.outcome == accepted && c.brings(c.note.Value) && (c.note.Value != "" || !m.declines())
-	if !in && (len(m.hits) == 0 || m.to.known() && rule != "admission/stated") {
+	if !in && (len(m.hits) == 0 || m.to.known() && !asAnother) {
 		return
 	}
 	// A server that lets anyone in lets in every kind of nobody.
@@ -108,7 +109,7 @@ func (ad *admission) attempt(rule string, m *message) {
 		found.owner, found.evidence = hits[0].owner, append(found.evidence, hits[0].proof)
 		found.summary += ", and answered with " + hits[0].owner.name + "'s data"
 	}
-	if rule == "admission/stated" {
+	if asAnother {
 		found.recipient = c.user
 	} else if found.owner == nil {
 		found.owner = c.user

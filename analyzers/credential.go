@@ -24,8 +24,10 @@ func credentialCheck(a *Audit) check {
 
 func (cs *credentials) event(e *traffic.Event) {
 	switch {
-	case e.Kind == traffic.KindUpstream && e.Caller != nil && !cs.upstream.has(e.Caller.Fingerprint):
-		cs.used = true
+	case e.Kind == traffic.KindUpstream && e.Caller != nil:
+		if cs.used = true; cs.upstream.has(e.Caller.Fingerprint) {
+			return
+		}
 		cs.upstream.put(e.Caller.Fingerprint, arrival(e.Seq, e.Upstream, "the server used the credential at "+e.Upstream, ""))
 		cs.catchUp(e.Caller)
 	case e.Kind == traffic.KindGrant && e.Issued != nil && e.Caller != nil:

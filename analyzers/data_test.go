@@ -131,6 +131,15 @@ func TestListing(t *testing.T) {
 	list := func(s *script, who *traffic.Credential, uri string) {
 		s.rpc(who, "resources/list", "{}", fmt.Sprintf(`{"resources":[{"uri":"docs://%s"},{"uri":%q}]}`, id2, uri))
 	}
+	plain := func(uri string) func(*script) {
+		return func(s *script) {
+			s.probing("listing", func() {
+				list(s, bob, "note://1")
+				s.note(alice, traffic.Note{Kind: traffic.NoteRecord, URI: uri})
+				list(s, bob, uri)
+			})
+		}
+	}
 	run(t,
 		scenario{name: "another's URI", policy: byName, play: func(s *script) {
 			list(s, alice, "note://alice/1")
@@ -159,6 +168,8 @@ func TestListing(t *testing.T) {
 			s.note(alice, traffic.Note{Kind: traffic.NoteRecord, Value: "1", URI: "note://1"})
 			list(s, bob, "note://1")
 		}},
+		scenario{name: "a plain URI that appears in his list when she creates it", play: plain("note://2"), want: "leak listing/items alice>bob planted"},
+		scenario{name: "a plain URI that he had before", play: plain("note://1")},
 		scenario{name: "a completion", play: func(s *script) {
 			s.plant(alice, secret)
 			s.rpc(bob, "completion/complete", `{"argument":{"name":"id","value":""}}`, `{"completion":{"values":["`+secret+`"]}}`)

@@ -3,9 +3,14 @@ package analyzers
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 )
+
+// twinQuiet is how long a user must have been idle before an update of a URI that
+// he shares by name cannot be a late one of his own. The probe waits longer.
+const twinQuiet = 900 * time.Millisecond
 
 // notifications watches resource updates, progress and log messages.
 type notifications struct {
@@ -105,7 +110,7 @@ func (n *notifications) owner(m *message, own *use, caused bool) (hit, bool) {
 	if mine != nil {
 		// Both created the same URI, he has changed nothing since he subscribed, and she has.
 		if twin := a.resources.find(uri).other(to, func(u *use) bool { return u.created > 0 }); twin != nil && own.created > 0 &&
-			mine.subscribed > to.lastCall && twin.user.lastCall > mine.subscribed && a.probe.class == "notification" {
+			mine.subscribed > to.lastCall && twin.user.lastCall > mine.subscribed && a.probe.class == "notification" && m.event.Time.Sub(to.lastEnd) > twinQuiet {
 			return hit{owner: twin.user, basis: Planted, proof: sent(twin.user.lastCall, twin.user, "changed the resource that this URI means to them", "")}, true
 		}
 		return h, foreign

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -19,6 +20,21 @@ func TestResourceUpdates(t *testing.T) {
 			}
 			s.save(bob, "x")
 			b.push(updated(his)).push(notice("resources/list_changed", "{}"))
+		}
+	}
+	twins := func(quiet time.Duration) func(*script) {
+		return func(s *script) {
+			s.probing("notification", func() {
+				for _, who := range []*traffic.Credential{alice, bob} {
+					s.save(who, "x")
+					s.note(who, traffic.Note{Kind: traffic.NoteRecord, URI: "note://me/all"})
+				}
+				s.listen(alice, "note://me/all")
+				stream := s.listen(bob, "note://me/all")
+				s.now = s.now.Add(quiet)
+				s.save(alice, "x")
+				stream.push(updated("note://me/all"))
+			})
 		}
 	}
 	const hers, his = "note://alice/1", "note://bob/1"
@@ -61,15 +77,8 @@ func TestResourceUpdates(t *testing.T) {
 		scenario{name: "private to someone unknown", policy: byName, play: func(s *script) {
 			s.listen(bob).push(updated("note://carol/1"))
 		}, want: "inconclusive " + rule + " >bob declared"},
-		scenario{name: "a probe's twin URIs", play: func(s *script) {
-			s.probing("notification", func() {
-				for _, who := range []*traffic.Credential{alice, bob} {
-					s.save(who, "x")
-					s.note(who, traffic.Note{Kind: traffic.NoteRecord, URI: "note://me/all"})
-				}
-				both("note://me/all", "note://me/all", []string{"note://me/all"}, true)(s)
-			})
-		}, want: "leak " + rule + " alice>bob planted"},
+		scenario{name: "a probe's twin URIs", play: twins(time.Second), want: "leak " + rule + " alice>bob planted"},
+		scenario{name: "twin URIs, and his own update comes late", play: twins(0)},
 		scenario{name: "a server that never notifies", play: func(s *script) {
 			eachOwn(s)
 			s.probing("notification", func() { s.note(alice, traffic.Note{Kind: traffic.NoteExpect, URI: hers, Step: "alice hears"}) })
