@@ -268,7 +268,11 @@ func (x *exchange) failed(err error) *http.Response {
 // readAtMost reads up to one byte more than limit. It believes a stated size only
 // as far as bytes arrive, so that a header alone cannot claim memory.
 func readAtMost(from io.Reader, stated int64, limit int) ([]byte, error) {
-	buf := make([]byte, 0, min(max(stated+1, 512), 64<<10))
+	size := min(stated+1, 64<<10)
+	if stated < 0 {
+		size = 1024
+	}
+	buf := make([]byte, 0, size)
 	for len(buf) <= limit {
 		buf = withRoom(buf, stated, limit)
 		n, err := from.Read(buf[len(buf):cap(buf)])
