@@ -10,8 +10,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/input"
 	"github.com/chromedp/cdproto/log"
+	"github.com/chromedp/cdproto/performance"
 	"github.com/chromedp/cdproto/runtime"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -62,7 +64,25 @@ func newPageTab(t *testing.T) pageTab {
 	}); err != nil {
 		t.Fatalf("starting chromium: %v", err)
 	}
+	if _, err := chromedp.Call(tab.ctx, performance.Enable, performance.EnableParams{}); err != nil {
+		t.Fatal(err)
+	}
 	return tab
+}
+
+// cpuTime returns how long the page's main thread has worked, up to its next
+// frame. Unlike the time on the clock, it hardly depends on other load.
+func (p pageTab) cpuTime() time.Duration {
+	p.t.Helper()
+	p.eval("new Promise(requestAnimationFrame)")
+	result, err := chromedp.Call(p.ctx, performance.GetMetrics, cdp.Empty{})
+	for _, metric := range result.Metrics {
+		if metric.Name == "ThreadTime" {
+			return time.Duration(metric.Value*1000) * time.Millisecond
+		}
+	}
+	p.t.Fatalf("chromium gives no thread time: %v", err)
+	return 0
 }
 
 func (p pageTab) do(steps ...chromedp.Action[chromedp.Void]) {

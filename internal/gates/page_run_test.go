@@ -110,8 +110,8 @@ func TestPageBehindAMillionEvents(t *testing.T) {
 	}
 	tab := newPageTab(t)
 	tab.show(audit.Result(), "")
-	t.Logf("%s findings, %s KiB, loaded in %s ms", tab.eval("seen('.finding').length"),
-		tab.eval("document.documentElement.outerHTML.length >> 10"), tab.eval(pageLoadTime))
+	t.Logf("loaded in %v of CPU: %s findings, %s KiB", tab.cpuTime(),
+		tab.eval("seen('.finding').length"), tab.eval("document.documentElement.outerHTML.length >> 10"))
 	tab.want("[one('h1').textContent, one('#run').innerText.includes('1,000,000')]", "LEAK,true")
 	tab.want("document.documentElement.outerHTML.length < 2 << 20", "true")
 }

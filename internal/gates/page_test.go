@@ -27,9 +27,8 @@ const (
 	pageInferred = "f-9d2e44b1a0f8"
 	pageWaived   = "f-c0ffee123456"
 
-	pageShown    = "seen('.finding').map((f) => f.id).join(' ')"
-	pageFocused  = "document.activeElement.closest('.finding')?.id"
-	pageLoadTime = "Math.round(performance.getEntriesByType('navigation')[0].loadEventStart)"
+	pageShown   = "seen('.finding').map((f) => f.id).join(' ')"
+	pageFocused = "document.activeElement.closest('.finding')?.id"
 )
 
 func pageSample(t *testing.T) *analyzers.Result {
@@ -200,7 +199,7 @@ func TestPageShowsHostileTextAsText(t *testing.T) {
 func TestPageWithHundredsOfFindings(t *testing.T) {
 	tab := newPageTab(t)
 	tab.show(pageCrowd(t, 0, 600), "")
-	t.Logf("600 findings, 40 identities: loaded in %s ms", tab.eval(pageLoadTime))
+	t.Logf("600 findings, 40 identities: loaded in %v of CPU", tab.cpuTime())
 	tab.want("[seen('.finding').length, seen('.matrix tbody tr').length]", "600,40")
 	tab.want("document.documentElement.scrollWidth <= document.documentElement.clientWidth", "true")
 	tab.click(".matrix a[data-owner^=user03][data-recipient^=user21]")
