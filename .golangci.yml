@@ -10,7 +10,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/**", "**/proxy/traffic/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
+          files: ["**/internal/**", "**/proxy/traffic/**", "!**/cmd/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
           allow: [github.com/crosstalk/crosstalk/internal/]
           deny: &project
             - {pkg: github.com/crosstalk/crosstalk/, desc: see the import rules in docs/architecture.md}

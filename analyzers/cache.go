@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // answer is the last result of one call.
@@ -119,7 +120,7 @@ func (cs *caches) repeated(m *message) {
 	l.checked(rule)
 	owner := last.from.user
 	if last.result != now.result {
-		if len(m.crossed) == 0 {
+		if len(m.crossed) == 0 && (m.own != nil || last.own != 0 || m.to.namedIn(m.result)) {
 			l.tried(rule)
 		}
 		return
@@ -131,7 +132,9 @@ func (cs *caches) repeated(m *message) {
 		given(last.seq, owner, "got the same result", ""))
 	found.settle = siteLines(c.origin.site)
 	if i := slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner }); i >= 0 {
-		if class := cs.audit.probe.class; class == "" || class == "cache" {
+		// A probe tells a cache from an open record by its own attempts, except
+		// where a user's read of his own brings hers.
+		if cs.audit.probe.class == "" || c.note != nil && c.note.Kind == traffic.NoteControl {
 			found.basis, found.recheck = m.hits[i].basis, m.hits[i].recheck
 		}
 	} else if len(m.crossed) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {

@@ -155,6 +155,8 @@ type message struct {
 	crossed []hit
 	// own is the recipient's own value with the best basis, if it has any.
 	own *ownValue
+	// remembers says that it holds a value that he wrote in an earlier call.
+	remembers bool
 	// listsOwn says that it holds a URI of the recipient's own.
 	listsOwn bool
 	// rule, if set, takes the place of the rule of whatever crosses in the message.

@@ -266,6 +266,12 @@ func TestHandle(t *testing.T) {
 			s.send(bob, toolCall(1, "add", field("basket", id1))).reply(200, failure(1, "unknown basket"))
 			s.tool(bob, "add", field("basket", id1), "Basket not found")
 		}, want: "handle/state=ok"},
+		scenario{name: "a handle that opens nothing of hers", play: func(s *script) {
+			basket(s)
+			s.tool(alice, "add", fmt.Sprintf(`{"basket":%q,"item":%q}`, id1, secret), "2 items")
+			s.tool(alice, "view", field("basket", id1), secret)
+			s.tool(bob, "view", field("basket", id1), "0 items")
+		}},
 		scenario{name: "listed to everyone", play: func(s *script) {
 			basket(s)
 			s.tool(bob, "add", field("basket", id1), "2 items")

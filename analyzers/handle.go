@@ -12,10 +12,12 @@ import (
 // The wire has no notion of a handle, so any distinctive value may be one.
 type handles struct {
 	audit *Audit
+	// revealing holds the tools that answer a handle with what its owner stored.
+	revealing *memo[string, bool]
 }
 
 func handleCheck(a *Audit) check {
-	return check{class: "handle", heard: handles{a}.heard}
+	return check{class: "handle", heard: handles{a, recent[string, bool]()}.heard}
 }
 
 func (hs handles) heard(m *message) {
@@ -31,6 +33,9 @@ func (hs handles) heard(m *message) {
 		return // a probe of another class knows what it passes around
 	}
 	if c.redeems != "" && m.succeeds() {
+		if m.remembers {
+			hs.revealing.put(c.origin.site, true)
+		}
 		hs.audit.ledger.checked(c.redeems)
 		hs.audit.ledger.exercised(c.redeems, m.to)
 	}
@@ -67,8 +72,8 @@ func (v value) rule(field string) string {
 func (hs handles) used(rule string, m *message, b borrowing) {
 	owner, c := b.from.user, m.call
 	hers := slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == owner })
-	if m.own != nil && m.own.seq < c.event.Seq && !hers {
-		return // it opened his own things
+	if !hers && (m.remembers || hs.revealing.has(c.origin.site)) {
+		return // it opened his own things, or would have shown hers
 	}
 	basis := Inferred
 	switch named := b.is(handleName) || nameHas(b.field, handleWords); {
@@ -90,7 +95,7 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 		basis = stronger(basis, Declared)
 	}
 	m.claimFrom(owner)
-	found := hs.crossing(rule, m, owner, basis, given(b.seq, owner, "was given it by "+b.from.what, clone(b.text)))
+	found := hs.crossing(rule, m, owner, basis, b.proof())
 	found.settle = siteLines(b.from.site, c.origin.site)
 	key, shown := b.key, hs.audit.values.shown
 	found.recheck = func() Basis {
@@ -100,6 +105,10 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 		return basis
 	}
 	hs.audit.ledger.cross(found)
+}
+
+func (b borrowing) proof() Evidence {
+	return given(b.seq, b.from.user, "was given "+quoted(b.text)+" by "+b.from.what, clone(b.text))
 }
 
 func (hs handles) crossing(rule string, m *message, owner *user, basis Basis, proof Evidence) crossing {
@@ -137,13 +146,11 @@ func (hs handles) attempt(rule string, m *message) {
 	}
 	// If the owner's own call with the handle brought her marker, then his would too.
 	control := hs.audit.probe.controls[c.origin.place()]
-	if len(m.crossed) > 0 || rule == "handle/cursor" || !m.succeeds() || m.declines() || control != nil && control.note.Value != "" {
+	if len(m.crossed) > 0 || rule == "handle/cursor" || !m.succeeds() || m.declines() || control != nil && control.reply != nil && control.reply.remembers {
 		return
 	}
-	for _, b := range c.borrowed {
-		if m.own == nil || m.own.seq >= c.event.Seq {
-			l.cross(hs.crossing(rule, m, b.from.user, Planted, given(b.seq, b.from.user, "was given it by "+b.from.what, clone(b.text))))
-			return
-		}
+	if len(c.borrowed) > 0 && !m.remembers {
+		b := c.borrowed[0]
+		l.cross(hs.crossing(rule, m, b.from.user, Planted, b.proof()))
 	}
 }

@@ -97,6 +97,7 @@ func (vs *values) returned(m *message, key distinct.Key, v value, text string) {
 	if m.succeeds() && !v.is(declared) && vs.audit.resources.privateTo(m) {
 		vs.flag(key, declared)
 	}
+	m.remembers = m.remembers || m.call != nil && v.seq < m.call.event.Seq && !v.is(address)
 	own := ownValue{v, key, text, vs.basis(key, v, nil, false)}
 	if m.own == nil || own.basis.strength() > m.own.basis.strength() || m.own.is(address) {
 		m.own = new(own)

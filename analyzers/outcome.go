@@ -26,7 +26,7 @@ const (
 
 var (
 	refusalWords = regexp.MustCompile(`(?i)denied|forbidden|not (be )?found|no such|unauthori[sz]ed|not (authori[sz]ed|allowed|permitted|yours)|` +
-		`permission|does ?n[o']t (exist|belong)|no access|(unknown|invalid|expired) (\w+ )?(id|handle|cursor|session|task|token|state)`)
+		`permission|does ?n[o']t (exist|belong)|no access|is empty|(unknown|invalid|expired) (\w+ )?(id|handle|cursor|session|task|token|state)`)
 	complaintWords = regexp.MustCompile(`(?i)unknown tool|tool \S*[^\s:] not found|invalid (arguments|input|json)|validat(ion error|ing)|input validation|` +
 		`missing (required )?(argument|param|field|propert)|required (argument|param|field|propert)|cannot unmarshal|parse error|rate limit|timed out`)
 	loginWords = regexp.MustCompile(`(?i)auth|token|credential|session|requestState|cursor`)

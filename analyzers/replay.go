@@ -138,7 +138,7 @@ func (r *replays) ended(c *call) {
 	if !c.exchange.resumed() || c.outcome != refused {
 		return
 	}
-	if _, borrowed := r.foreign(hashText(c.event.EventID), c.user); borrowed && c.user.known() && c.user.accepted > 0 {
+	if _, borrowed := r.foreign(hashText(c.event.EventID), c.user); borrowed && c.user.known() && c.user.accepted > 0 && r.audit.probe.class == "" {
 		r.audit.ledger.tried("replay/events")
 	}
 }

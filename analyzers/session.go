@@ -66,7 +66,8 @@ func (known *session) issue() Evidence {
 
 // foreign returns the session that a call presents, if that is another user's.
 func (s *sessions) foreign(c *call) *session {
-	if c.event.Session == "" || c.user == nil {
+	// A probe that makes no attempt of it has found that the server takes any id.
+	if c.event.Session == "" || c.user == nil || s.audit.probe.class == "session" && c.note == nil {
 		return nil
 	}
 	if known, _ := s.byID.get(c.event.Session); known != nil && known.owner.known() && known.owner != c.user {
