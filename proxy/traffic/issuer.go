@@ -7,7 +7,6 @@ import (
 	"sync"
 
 	"github.com/golang-jwt/jwt/v5"
-	"github.com/rs/zerolog"
 
 	"github.com/crosstalk/crosstalk/internal/guard"
 )
@@ -52,9 +51,9 @@ type issuers struct {
 
 func issuerKey(name string) string { return strings.TrimSuffix(name, "/") }
 
-func newIssuers(list []Issuer, log zerolog.Logger) (*issuers, error) {
+func newIssuers(opts Options) (*issuers, error) {
 	s := &issuers{byName: map[string]issuer{}}
-	for _, given := range list {
+	for _, given := range opts.Issuers {
 		if given.Name == "" {
 			return nil, errors.New("an issuer has no name\nhint: set issuer to the iss claim of its tokens")
 		}
@@ -64,7 +63,7 @@ func newIssuers(list []Issuer, log zerolog.Logger) (*issuers, error) {
 			if err != nil {
 				return nil, fmt.Errorf("jwks of issuer %s: %w", given.Name, err)
 			}
-			entry.jwks = newJWKS(u, log.With().Str("issuer", given.Name).Logger())
+			entry.jwks = newJWKS(u, opts.RootCAs, opts.Log.With().Str("issuer", given.Name).Logger())
 			s.remote = append(s.remote, entry.jwks)
 		}
 		names := append([]string{given.Name}, given.SameAs...)

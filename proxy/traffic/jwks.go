@@ -2,6 +2,8 @@ package traffic
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,9 +53,9 @@ type fetch struct {
 	ok     bool
 }
 
-func newJWKS(u *url.URL, log zerolog.Logger) *jwks {
+func newJWKS(u *url.URL, roots *x509.CertPool, log zerolog.Logger) *jwks {
 	// The user named this address, which is all that it needs. Redirects stay on its origin.
-	transport := &http.Transport{DisableKeepAlives: true}
+	transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}}
 	return &jwks{url: u.String(), log: log, fetches: rate.NewLimiter(5, 50), client: &http.Client{Transport: transport, CheckRedirect: guard.CheckRedirect}}
 }
 

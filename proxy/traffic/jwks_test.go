@@ -3,6 +3,7 @@ package traffic
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/x509"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -68,6 +69,18 @@ func TestSignatures(t *testing.T) {
 	none, _ := jwt.NewWithClaims(jwt.SigningMethodNone, jwt.MapClaims{"iss": "i"}).SignedString(jwt.UnsafeAllowNoneSignatureType)
 	for _, forged := range []Secret{newKey("1").sign("i"), newKey("2").sign("i"), NewSecret(confused), NewSecret(none)} {
 		equal(t, s.Inspect(forged).Signature, Invalid)
+	}
+}
+
+func TestKeysBehindAPrivateCA(t *testing.T) {
+	k := newKey("1")
+	server := httptest.NewTLSServer(http.HandlerFunc(k.publish))
+	defer server.Close()
+	private := x509.NewCertPool()
+	private.AddCert(server.Certificate())
+	for roots, want := range map[*x509.CertPool]Signature{nil: Unverifiable, private: Valid} {
+		r := newRecorder(t, Options{Issuers: []Issuer{{Name: "i", JWKS: server.URL}}, RootCAs: roots})
+		equal(t, r.Inspect(k.sign("i")).Signature, want)
 	}
 }
 

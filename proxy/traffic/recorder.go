@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"crypto/x509"
 	"errors"
 	"net/http"
 	"slices"
@@ -17,6 +18,8 @@ type Options struct {
 	// Run goes into the KindStart event.
 	Run     Run
 	Issuers []Issuer
+	// RootCAs verifies the issuers' JWKS addresses; nil means the system's roots.
+	RootCAs *x509.CertPool
 	// GroupClaim names a claim to keep in Credential.Claims. Dots lead into objects.
 	GroupClaim string
 	// Headers names the headers besides Authorization that say who is calling:
@@ -59,7 +62,7 @@ func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
 		}
 	}
 	var err error
-	if r.issuers, err = newIssuers(opts.Issuers, opts.Log); err != nil {
+	if r.issuers, err = newIssuers(opts); err != nil {
 		return nil, err
 	}
 	r.queue = newQueue(observers, r.now, opts.Log)
