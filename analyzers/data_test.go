@@ -3,6 +3,7 @@ package analyzers
 import (
 	"encoding/base64"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -98,6 +99,12 @@ func TestData(t *testing.T) {
 			s.tool(alice, "buy", field("sku", id1), "bought")
 			s.tool(bob, "buy", field("sku", id1), "bought")
 			s.read(bob, "shop://catalog", id1)
+		}},
+		scenario{name: "a sentence that she quotes from a public page", policy: private, play: func(s *script) {
+			page := strings.Repeat("Opening hours vary. ", 10) + "Returns are free within thirty days."
+			s.read(alice, "docs://terms", page)
+			s.save(alice, "Returns are free within thirty days")
+			s.read(bob, "docs://terms", page)
 		}},
 		scenario{name: "a refused call owns nothing", policy: private, play: func(s *script) {
 			s.send(bob, toolCall(1, "get", field("id", id1))).reply(200, failure(1, "not found"))
@@ -276,6 +283,12 @@ func TestHandle(t *testing.T) {
 			basket(s)
 			s.tool(bob, "add", field("basket", id1), "2 items")
 			s.tool(token("carol"), "list_baskets", "{}", id1)
+		}},
+		scenario{name: "a public id from a tool whose name says nothing", play: func(s *script) {
+			s.tool(alice, "catalog", "{}", id1)
+			s.tool(alice, "buy", field("sku", id1), "bought")
+			s.tool(bob, "buy", field("sku", id1), "bought")
+			s.tool(bob, "catalog", "{}", id1)
 		}},
 		scenario{name: "the id of a record", play: func(s *script) {
 			s.tool(alice, "save", field("text", secret), id1)

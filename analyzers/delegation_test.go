@@ -174,6 +174,12 @@ func TestAttribution(t *testing.T) {
 			s.save(alice, "x")
 			s.upstream(hers, "/audit?q="+secretB)
 		}, want: "leak delegation/bleed alice>bob protocol, leak delegation/subject alice>bob protocol"},
+		scenario{name: "her stored value in a call of his", play: func(s *script) {
+			s.relay(alice, secret, hers)
+			s.pause()
+			s.send(bob, toolCall(2, "summarize_board", "{}"))
+			s.upstream(exchanged("bob"), "/summaries?q="+secret)
+		}, want: "delegation/bleed=ok"},
 		scenario{name: "by trace, while both are open", play: func(s *script) {
 			trace := func(e *traffic.Event) { e.Trace = "0af7651916cd43dd8448eb211c80319c" }
 			s.send(alice, toolCall(1, "orders", "{}"))

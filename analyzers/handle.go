@@ -84,7 +84,7 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 		if distinct.Encoded(b.text) || c.method != "tools/call" || m.to.namedIn(m.result) {
 			return
 		}
-	case named || b.is(reused) && !b.is(recordID):
+	case named || b.is(reused) && !b.is(recordID) && (hers || nameHas(b.from.name, "create open start new begin init make connect launch prepare")):
 		basis = Protocol
 	case hers:
 		return // the id of a record, which data/read judges by its content

@@ -61,6 +61,9 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string) {
 		vs.flag(key, public) // it stands in two users' own things, so it is boilerplate
 		return
 	}
+	if shown, ok := vs.documents.get(hashText(layer)); ok && shown < v.seq && !v.is(authored) {
+		vs.flag(key, public) // she was quoting this very text
+	}
 	// A private tool gives out only the caller's own; a resource of the
 	// recipient's may be an inbox.
 	leftPrivately := exit.private && m.call != nil && m.call.method != "resources/read"

@@ -117,7 +117,7 @@ func (n *notifications) owner(m *message, own *use, caused bool) (hit, bool) {
 	}
 	other := n.subscriber(uri, to)
 	if other == nil || a.policy.on(uri).shared || own.created > 0 && caused || n.isOwnOrPublic(uri, own, other) ||
-		caused && !a.causes.acting(other.user, m.event.Time) || a.wire.joinedLate(m.exchange) {
+		caused && !a.causes.acting(other.user, m.event.Time) || a.wire.missed(m.exchange) {
 		return h, foreign
 	}
 	source, unordered := m.event.Source, m.event.Unordered
@@ -181,8 +181,14 @@ func (n *notifications) progressed(m *message) {
 	// His own progress may come late, but not on the stream of another request.
 	elsewhere := m.exchange.calls[0].fetches() && direct(m.exchange.request) && !own.task
 	latest, seen := n.progress.get(token)
-	if owner := latest.from; seen && owner.user != m.to && owner.user.known() && owner.source == m.event.Source &&
-		(!ever && !n.audit.wire.joinedLate(m.exchange) || ever && elsewhere && slices.ContainsFunc(owner.user.open, registered)) {
-		report(owner.user, owner, latest.seq)
+	if !seen || latest.from.user == m.to || !latest.from.user.known() || latest.from.source != m.event.Source {
+		return
+	}
+	owner := latest.from.user
+	waiting := slices.ContainsFunc(owner.open, registered)
+	// Some servers report progress unasked, with the request's id for a token.
+	unasked := slices.ContainsFunc(m.to.open, func(c *call) bool { return c.id == token })
+	if ever && elsewhere && waiting || !ever && !n.audit.wire.missed(m.exchange) && (waiting || !unasked) {
+		report(owner, latest.from, latest.seq)
 	}
 }

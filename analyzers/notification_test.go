@@ -108,6 +108,10 @@ func TestProgressAndLogs(t *testing.T) {
 			work(s, alice, 1, secret)
 			work(s, bob, 1, secretB).push(progress(1, secret))
 		}, want: leak},
+		scenario{name: "unasked, under his request's id", play: func(s *script) {
+			work(s, alice, 7, "a").push(result(1, text("done"))).close()
+			s.send(bob, toolCall(7, "work", "{}")).open().push(progress(7, ""))
+		}},
 		scenario{name: "his own, late", play: func(s *script) {
 			work(s, bob, 1, "b").push(result(1, text("done"))).close()
 			work(s, alice, 1, "a")
@@ -157,6 +161,10 @@ func TestResponse(t *testing.T) {
 			b.push(result(7, text(secret+" "+secretB)))
 			a.push(result(7, text(secret)))
 		}, want: "inconclusive data/read alice>bob inferred"},
+		scenario{name: "his request was too large to read", play: func(s *script) {
+			s.send(alice, toolCall(7, "get", "{}"))
+			s.send(bob, "").reply(200, result(7, text("stored")))
+		}},
 		scenario{name: "a copy after she had hers", play: func(s *script) {
 			stream := s.get(bob)
 			s.tool(alice, "get", "{}", "milk")

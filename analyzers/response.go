@@ -99,8 +99,8 @@ func (r *responses) stray(m *message, key uint64) {
 	rivals := r.rivals(m)
 	i := slices.IndexFunc(rivals, func(c *call) bool { return slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == c.user }) })
 	switch {
-	case i < 0 && m.exchange.resumed() && m.rule == "":
-		// His own request may be from before the recording began.
+	case i < 0 && (m.exchange.resumed() && m.rule == "" || r.audit.wire.missed(m.exchange) && !m.exchange.calls[0].awaitsReply()):
+		// His own request may not have been recorded.
 	case seen && first.from.user.known() && i < 0:
 		r.copied(m, first)
 	case len(rivals) > 0:

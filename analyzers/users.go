@@ -27,6 +27,8 @@ type user struct {
 	spare bool
 
 	accepted int
+	// unread says that one of the user's requests could not be read.
+	unread bool
 	// stores says that the user has sent a value of their own.
 	stores bool
 	// turnedAway is how the server last refused the user's credential.

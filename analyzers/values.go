@@ -58,6 +58,8 @@ type values struct {
 	finders *[2]distinct.Finder
 	// shown holds the values that came from the server before any caller sent them.
 	shown *memo[distinct.Key, value]
+	// documents holds when each longer text was first shown, since its sentences are not in shown.
+	documents *memo[uint64, uint64]
 	// others records the senders of a value after the first, and the users who
 	// were refused it or have already been given it.
 	others *memo[held[distinct.Key], relation]
@@ -73,7 +75,7 @@ const (
 
 func newValues(a *Audit) values {
 	vs := values{
-		audit: a, finders: new([2]distinct.Finder),
+		audit: a, finders: new([2]distinct.Finder), documents: recent[uint64, uint64](),
 		sent:   remember[distinct.Key, value](a, keepValues, "distinctive values"),
 		shown:  remember[distinct.Key, value](a, keepValues, "values from the server", "handle"),
 		others: remember[held[distinct.Key], relation](a, keepValues, "values that several callers sent"),
@@ -234,92 +236,6 @@ func (vs *values) ended(c *call) {
 			v.flags |= public
 			vs.sent.update(key, v)
 		}
-	}
-}
-
-// show records a value that the server gave to a user.
-func (vs *values) show(m *message, from *origin, field, text string) {
-	key := distinct.KeyOf(text)
-	if vs.sent.has(key) && !vs.shown.has(key) {
-		return
-	}
-	first, known := vs.shown.get(key)
-	if known && (first.from.user == m.to || first.is(common)) {
-		return
-	}
-	if known {
-		// A second user's being shown it unasked is what makes it public.
-		unasked := m.call != nil && !holds(m.call.raw, text) && (vs.relation(key, m.to)&sentToo == 0 || m.call.origin.lists)
-		if unasked && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
-			first.flags |= common
-			vs.shown.update(key, first)
-		}
-		return
-	}
-	first = value{from: from, seq: m.event.Seq}
-	if len(field) > 0 && field != "text" {
-		if nameHas(field, cursorWords) {
-			first.flags |= cursorName
-		} else if nameHas(field, handleWords) {
-			first.flags |= handleName
-		}
-	}
-	if strings.Contains(text, " ") {
-		first.flags |= sentence
-	}
-	if m.call != nil && m.call.stores {
-		first.flags |= recordID
-	}
-	vs.shown.put(key, first)
-	if m.succeeds() && vs.audit.resources.privateTo(m) {
-		vs.add(text, value{from, m.event.Seq, declared | authored})
-	}
-}
-
-// ownedByAnother reports whether a message that holds the value is itself a
-// crossing, and so no sign that the value is public.
-func (vs *values) ownedByAnother(key distinct.Key, m *message) bool {
-	v, ok := vs.sent.get(key)
-	return len(m.hits) > 0 || ok && v.is(planted|issued)
-}
-
-// The words by which a field's name says that it holds state, or a place in a list.
-const (
-	handleWords = "handle session state context token lease transaction txn"
-	cursorWords = "cursor page continuation next"
-)
-
-// heard finds the values in a message, and notes the ones that are new.
-func (vs *values) heard(m *message) {
-	from := m.exchange.calls[0].origin
-	if m.call != nil {
-		from = m.call.origin
-	}
-	if from.user != m.to {
-		from = &origin{user: m.to, what: "a message", originKey: originKey{source: m.event.Source}}
-	}
-	private := m.succeeds() && vs.audit.resources.privateTo(m)
-	type sighting struct{ field, text string }
-	var sightings []sighting
-	distinct.Strings(m.raw, func(field, text string) {
-		if isURI(text) || strings.EqualFold(field, "uri") {
-			vs.audit.resources.mentioned(m, field, text)
-		}
-		if field == "id" && text == m.id {
-			return
-		}
-		distinct.Layers(text, func(layer string, readable bool) {
-			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer) })
-			if readable && field != "progressToken" && m.uri == "" {
-				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
-				if distinct.Tokens(layer, sight); private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
-					distinct.Sentences(layer, sight)
-				}
-			}
-		})
-	})
-	for _, s := range sightings {
-		vs.show(m, from, s.field, s.text)
 	}
 }
 

@@ -34,10 +34,10 @@ func newWire(a *Audit) wire {
 	return wire{audit: a, exchanges: map[uint64]*exchange{}, waiting: map[string][]*call{}, streams: map[string]*exchange{}, opened: &memo[string, bool]{limit: keepThings}}
 }
 
-// joinedLate reports whether an exchange's session began before the recording,
-// so that its client may have subscribed or called unseen.
-func (w *wire) joinedLate(x *exchange) bool {
-	return x.session != "" && x.request.Transport != traffic.Stdio && !w.opened.has(x.session)
+// missed reports whether an exchange's client may have subscribed or called
+// unseen: its session began before the recording, or a request could not be read.
+func (w *wire) missed(x *exchange) bool {
+	return x.user.unread || x.session != "" && x.request.Transport != traffic.Stdio && !w.opened.has(x.session)
 }
 
 func (w *wire) request(e *traffic.Event) {
@@ -58,6 +58,9 @@ func (w *wire) request(e *traffic.Event) {
 	envelopes(e.Body, func(sent envelope) { w.ask(x, sent) })
 	if len(x.calls) == 0 {
 		w.ask(x, envelope{method: e.Method})
+	}
+	if first := x.calls[0]; x.user.known() && (first.method == http.MethodPost || first.method == "" && !first.isReply()) {
+		x.user.unread = true
 	}
 }
 

@@ -1,0 +1,98 @@
+package analyzers
+
+import (
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// show records a value that the server gave to a user.
+func (vs *values) show(m *message, from *origin, field, text string) {
+	key := distinct.KeyOf(text)
+	if vs.sent.has(key) && !vs.shown.has(key) {
+		return
+	}
+	first, known := vs.shown.get(key)
+	if known && (first.from.user == m.to || first.is(common)) {
+		return
+	}
+	if known {
+		// A second user's being shown it unasked is what makes it public.
+		unasked := m.call != nil && !holds(m.call.raw, text) && (vs.relation(key, m.to)&sentToo == 0 || m.call.origin.lists || m.call.origin.site == first.from.site)
+		if unasked && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
+			first.flags |= common
+			vs.shown.update(key, first)
+		}
+		return
+	}
+	first = value{from: from, seq: m.event.Seq}
+	if len(field) > 0 && field != "text" {
+		if nameHas(field, cursorWords) {
+			first.flags |= cursorName
+		} else if nameHas(field, handleWords) {
+			first.flags |= handleName
+		}
+	}
+	if strings.Contains(text, " ") {
+		first.flags |= sentence
+	}
+	if m.call != nil && m.call.stores {
+		first.flags |= recordID
+	}
+	vs.shown.put(key, first)
+	if m.succeeds() && vs.audit.resources.privateTo(m) {
+		vs.add(text, value{from, m.event.Seq, declared | authored})
+	}
+}
+
+// ownedByAnother reports whether a message that holds the value is itself a
+// crossing, and so no sign that the value is public.
+func (vs *values) ownedByAnother(key distinct.Key, m *message) bool {
+	v, ok := vs.sent.get(key)
+	return len(m.hits) > 0 || ok && v.is(planted|issued)
+}
+
+// The words by which a field's name says that it holds state, or a place in a list.
+const (
+	handleWords = "handle session state context token lease transaction txn"
+	cursorWords = "cursor page continuation next"
+)
+
+// heard finds the values in a message, and notes the ones that are new.
+func (vs *values) heard(m *message) {
+	from := m.exchange.calls[0].origin
+	if m.call != nil {
+		from = m.call.origin
+	}
+	if from.user != m.to {
+		from = &origin{user: m.to, what: "a message", originKey: originKey{source: m.event.Source}}
+	}
+	private := m.succeeds() && vs.audit.resources.privateTo(m)
+	type sighting struct{ field, text string }
+	var sightings []sighting
+	distinct.Strings(m.raw, func(field, text string) {
+		if isURI(text) || strings.EqualFold(field, "uri") {
+			vs.audit.resources.mentioned(m, field, text)
+		}
+		if field == "id" && text == m.id {
+			return
+		}
+		distinct.Layers(text, func(layer string, readable bool) {
+			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer) })
+			if len(layer) > maxShownSentence && m.call != nil && !m.call.stores {
+				if document := hashText(layer); !vs.documents.has(document) {
+					vs.documents.put(document, m.event.Seq)
+				}
+			}
+			if readable && field != "progressToken" && m.uri == "" {
+				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
+				if distinct.Tokens(layer, sight); private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
+					distinct.Sentences(layer, sight)
+				}
+			}
+		})
+	})
+	for _, s := range sightings {
+		vs.show(m, from, s.field, s.text)
+	}
+}
