@@ -177,8 +177,9 @@ func TestAttribution(t *testing.T) {
 		scenario{name: "her stored value in a call of his", play: func(s *script) {
 			s.relay(alice, secret, hers)
 			s.pause()
-			s.send(bob, toolCall(2, "summarize_board", "{}"))
+			call := s.send(bob, toolCall(2, "summarize_board", "{}"))
 			s.upstream(exchanged("bob"), "/summaries?q="+secret)
+			call.reply(200, result(2, "{}"))
 		}, want: "delegation/bleed=ok"},
 		scenario{name: "by trace, while both are open", play: func(s *script) {
 			trace := func(e *traffic.Event) { e.Trace = "0af7651916cd43dd8448eb211c80319c" }
