@@ -47,6 +47,10 @@ func (s *Server) record(r *http.Request) call {
 		return c
 	}
 	event.Exchange, event.Upstream = s.recorder.NextExchange(), s.name
+	// Only beside JSON-RPC does such a parameter name an MCP session; a REST API has its own.
+	if query := r.URL.Query(); c.kind == jsonRPC && event.Session == "" && (query.Has(streamParameter) || query.Has("sessionId")) {
+		event.Session = s.recorder.Endpoint(r.URL)
+	}
 	s.recorder.Record(event)
 	if err != nil {
 		s.recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{
