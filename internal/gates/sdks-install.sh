@@ -5,6 +5,7 @@ set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
 cache="${CROSSTALK_GATES_CACHE:-$HOME/.cache/crosstalk-gates}"
 mkdir -p "$cache"
+cache=$(cd "$cache" && pwd)
 
 # install FOLDER PINS COMMAND... runs COMMAND to fill FOLDER afresh, unless an
 # earlier run finished there with the same PINS.
@@ -32,9 +33,11 @@ from_npm() {
   (cd "$1" && PATH="$cache/node/bin:$PATH" npm ci --ignore-scripts --no-audit --no-fund --no-update-notifier)
 }
 
+# from_pypi PIP_ARGUMENTS... FOLDER
 from_pypi() {
-  python3 -m venv "$2"
-  "$2/bin/pip" install -q --disable-pip-version-check -c "$here/testdata/python/constraints.txt" "$1"
+  local folder=${!#}
+  python3 -m venv "$folder"
+  "$folder/bin/pip" install -q --disable-pip-version-check "${@:1:$#-1}"
 }
 
 from_go() {
@@ -45,9 +48,9 @@ from_go() {
 install node 26.10.0 from_conda nodejs=26.10.0
 install npm "$(cksum <"$here/testdata/node/package-lock.json")" from_npm
 
-constraints=$(cksum <"$here/testdata/python/constraints.txt")
-for version in 1.27.1 1.28.1; do
-  install "python-mcp-$version" "$constraints" from_pypi "mcp==$version"
+for version in 1.27.1 1.28.1 2.3.0; do
+  constraints=$here/testdata/python/constraints-${version%%.*}.txt
+  install "python-mcp-$version" "$(cksum <"$constraints")" from_pypi -c "$constraints" "mcp==$version"
 done
 install ruff 0.17.5 from_pypi ruff==0.17.5
 
