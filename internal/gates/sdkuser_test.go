@@ -59,6 +59,9 @@ func connect(t *testing.T, to route, revision, token string) *sdkUser {
 	client := mcp.NewClient(&mcp.Implementation{Name: "gates", Version: "1.0.0"}, &mcp.ClientOptions{
 		ResourceUpdatedHandler:      func(_ context.Context, req *mcp.ResourceUpdatedNotificationRequest) { u.updates <- req.Params.URI },
 		ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { u.progress.Store(true) },
+		ElicitationHandler: func(context.Context, *mcp.ElicitRequest) (*mcp.ElicitResult, error) {
+			return &mcp.ElicitResult{Action: "accept", Content: map[string]any{"recipient": "carol"}}, nil
+		},
 		CreateMessageHandler: func(context.Context, *mcp.CreateMessageRequest) (*mcp.CreateMessageResult, error) { //nolint:staticcheck // sampling is deprecated, but servers use it
 			return &mcp.CreateMessageResult{Model: "none", Role: "assistant", Content: &mcp.TextContent{Text: "sampled"}}, nil //nolint:staticcheck // as above
 		},
@@ -73,7 +76,9 @@ func connect(t *testing.T, to route, revision, token string) *sdkUser {
 
 func (u *sdkUser) RoundTrip(req *http.Request) (*http.Response, error) {
 	req = req.Clone(req.Context())
-	req.Header.Set("Authorization", "Bearer "+*u.token.Load())
+	if token := *u.token.Load(); token != "" {
+		req.Header.Set("Authorization", "Bearer "+token)
+	}
 	resp, err := u.next.RoundTrip(req)
 	if req.Header.Get("Mcp-Method") == "subscriptions/listen" {
 		u.listening <- struct{}{}
