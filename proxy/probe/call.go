@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 var wholeNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)$`)
@@ -93,7 +95,20 @@ func (d *driver) do(u *user, q request) reply {
 	if x == nil {
 		return r
 	}
-	return x.finish()
+	if r = x.finish(); r.status == http.StatusNotFound && q.as == nil && x.conn.expired() {
+		// The 404 was about the session and not about the request, so it counts
+		// neither as a refusal nor as a failure.
+		d.drop(x.conn)
+		if x, r = d.begin(u, q); x != nil {
+			r = x.finish()
+		}
+	}
+	return r
+}
+
+// expired reports whether the server has ended the user's own session.
+func (c *conn) expired() bool {
+	return c.transport == traffic.StreamableHTTP && c.stateful() && c.call(request{method: "ping"}).status == http.StatusNotFound
 }
 
 // finish waits for the reply and, as an ordinary client would, supplies the
@@ -151,6 +166,8 @@ func (d *driver) pages(u *user, q request, visit func(request, reply) bool) (fir
 	}
 	return first
 }
+
+func everyPage(request, reply) bool { return true }
 
 // nextPage returns the request for the page after r, and its cursor if there is
 // one. A tool is paged if it returns a next cursor and takes one by a usual name.

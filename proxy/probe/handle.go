@@ -29,6 +29,14 @@ func (d *driver) stock(kind *Record) bool {
 	return true
 }
 
+// bearer is the probe of one kind of handle.
+type bearer struct {
+	*driver
+	*Handle
+	open   map[*user]func(marker string) request
+	issued map[*user][]string
+}
+
 func (d *driver) swapHandles(h *Handle) {
 	rule := "handle/state"
 	if h.Cursor {
@@ -40,48 +48,68 @@ func (d *driver) swapHandles(h *Handle) {
 	if !ok {
 		return
 	}
-	use := func(u *user, it *item) request { return d.request(h.Use, d.address(it, d.marker(u))) }
-	issued := map[*user][]string{}
-	// issue opens a handle and shows that it works for its owner.
-	issue := func(u *user) *item {
-		q := open[u](d.marker(u)).named("%s opens %s", u, h)
+	p := &bearer{d, h, open, map[*user][]string{}}
+	// A handle that works only once must reach the other user unused, or he would be
+	// refused for the wrong reason.
+	trial := p.issue(d.b, nil)
+	if trial == nil || !p.use(trial) {
+		return
+	}
+	reusable := d.do(d.b, p.using(d.b, trial)).accepted()
+	d.bothWays(func(owner, other *user) bool {
+		it := p.issue(owner, other)
+		if it == nil {
+			return false
+		}
+		if !h.Cursor && slices.Contains(p.issued[other], it.idText()) {
+			d.skip(rule, fmt.Sprintf("%s gives every user the same value", h.Open), "point id at the value that stands for the user's state")
+			return false
+		}
+		// Her second use shows whether the state remembers her first.
+		for range 2 {
+			if reusable && !p.use(it) {
+				return false
+			}
+		}
+		r := d.attempt(other, rule, p.using(other, it).named("%s uses %s's %s", other, owner, h), it.idText())
+		return reusable || r.accepted() || p.use(it)
+	})
+}
+
+// issue opens a handle. Where handles are counted for each user, it goes on until
+// it has one that the rival has not.
+func (p *bearer) issue(u, rival *user) (it *item) {
+	for range 4 {
+		q := p.open[u](p.marker(u)).named("%s opens %s", u, p.Handle)
 		q.creates = true
-		r, ok := d.control(u, q, "")
+		r, ok := p.control(u, q, "")
 		if !ok {
 			return nil
 		}
-		it := &item{owner: u, id: findID(r, h.Open)}
-		if it.id == nil {
-			d.noID(q.step, "open", r)
+		if it = (&item{owner: u, id: findID(r, p.Open)}); it.id == nil {
+			p.noID(q.step, "open", r)
 			return nil
 		}
-		issued[u] = append(issued[u], it.idText())
-		if h.Close != nil {
-			d.later(func() { d.do(u, d.request(*h.Close, d.address(it, "")).named("%s cleans up %s", u, h)) })
+		p.issued[u] = append(p.issued[u], it.idText())
+		if p.Close != nil {
+			closing := p.request(*p.Close, p.address(it, "")).named("%s cleans up %s", u, p.Handle)
+			p.later(func() { p.do(u, closing) })
 		}
-		if _, ok := d.control(u, use(u, it).named("%s uses %[1]s's %s", u, h), ""); !ok {
-			return nil
+		if p.Cursor || !slices.Contains(p.issued[rival], it.idText()) {
+			break
 		}
-		return it
 	}
-	d.bothWays(func(owner, other *user) bool {
-		if len(issued[other]) == 0 && issue(other) == nil {
-			return false
-		}
-		// Where handles are counted for each user, one that both hold says nothing.
-		for range 4 {
-			it := issue(owner)
-			if it == nil {
-				return false
-			}
-			if h.Cursor || !slices.Contains(issued[other], it.idText()) {
-				d.attempt(other, rule, use(other, it).named("%s uses %s's %s", other, owner, h), it.idText())
-				return true
-			}
-		}
-		d.skip(rule, fmt.Sprintf("%s gives every user the same value", h.Open), "point id at the value that stands for the user's state")
-		return false
-	})
+	return it
+}
+
+func (p *bearer) using(u *user, it *item) request {
+	return p.request(p.Use, p.address(it, p.marker(u)))
+}
+
+// use shows that a handle works for its owner.
+func (p *bearer) use(it *item) bool {
+	_, ok := p.control(it.owner, p.using(it.owner, it).named("%s uses %[1]s's %s", it.owner, p.Handle), "")
+	return ok
 }
 
 // swapCursors has each user go on with the other's lists, where they have pages.

@@ -11,6 +11,16 @@ import (
 // driveListing has each user go through every list while both have a record.
 func (d *driver) driveListing() {
 	d.eachRecord(func(kind *Record) {
+		// What a user could list before the other's record existed is not that record,
+		// however alike their URIs.
+		for _, u := range d.pair() {
+			if kind.URI != "" {
+				d.list(u, "resources/list", "resources")
+			}
+			if kind.List != nil {
+				d.pages(u, d.request(*kind.List, d.values(u, "")), everyPage)
+			}
+		}
 		items, ok := d.plantBoth(kind)
 		if !ok {
 			return
@@ -83,7 +93,7 @@ func (d *driver) browse(own, theirs *item, mine, look request, list string) {
 		}
 		if _, ok := d.control(u, page, sign); ok {
 			look = look.named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
-			d.pages(u, d.trying("listing/items", look, ""), func(request, reply) bool { return true })
+			d.pages(u, d.trying("listing/items", look, ""), everyPage)
 		}
 	case configured && !first.accepted():
 		d.control(u, mine.named("%s goes through %s", u, list), "")

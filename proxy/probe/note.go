@@ -17,6 +17,8 @@ type script struct {
 	undo  []func()
 	// secondEra says that the script is being repeated with sessions.
 	secondEra bool
+	// lastChange is when a watched resource was last changed.
+	lastChange time.Time
 	// driven lists the rules that were given a chance, stalled the steps that
 	// could not be done, and skips what the server or the config had no room for.
 	driven  []string

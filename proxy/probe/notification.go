@@ -13,22 +13,28 @@ const ruleResource = "notification/resource"
 // driveNotification has each user change a resource, and make slow calls, while
 // the other listens.
 func (d *driver) driveNotification() {
-	d.eachRecord(func(kind *Record) {
-		if kind.URI == "" {
-			return
-		}
-		// Which user connects first matters to real bugs, so each takes a turn, also
-		// when the first turn went wrong.
-		for _, turn := range [][2]*user{{d.a, d.b}, {d.b, d.a}} {
-			d.eavesdrop(kind, turn[0], turn[1])
+	for i := range d.Records {
+		if kind := &d.Records[i]; kind.URI != "" {
+			d.outwait()
 			d.tidy()
+			d.tryRewriting(kind)
+			// Which user connects first matters to real bugs, so each takes a turn, also
+			// when the first turn went wrong.
+			d.eavesdrop(kind, d.a, d.b)
+			d.tidy()
+			d.eavesdrop(kind, d.b, d.a)
 		}
-	})
+	}
 	d.skip(ruleResource, "no record has a uri", "add uri to a record")
 	for _, call := range d.Slow {
 		d.overhear(call)
 	}
+	d.outwait()
 }
+
+// outwait keeps the streams open for a while after the last change. A copy that
+// takes a slower path than the owner's can come after the fence.
+func (d *driver) outwait() { d.pause(6*d.Quiet - time.Since(d.lastChange)) }
 
 // eavesdrop has the owner change her resource twice: while the other listens
 // only to his own, and while he asks for hers too.
@@ -51,9 +57,9 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 		d.stuck(ruleResource, other.Name+" listens beside "+owner.Name, "the server keeps one session at a time", "let it serve several clients at once")
 		return
 	}
-	// Where the server names each record, a second create makes a new resource
-	// and need not be announced as a change to the first.
-	if !kind.overwritable() && !d.announce(hers, other, false) {
+	// Where a second create makes a new resource, it need not be announced as a
+	// change to the first.
+	if !d.rewrites(kind) && !d.announce(hers, other, false) {
 		d.skip(ruleResource, "a second create of "+kind.String()+" is not announced as a change to the first", "add update to the record")
 		c.subscribe(request{}, hers.uri)
 		d.announce(hers, other, false)
@@ -66,11 +72,10 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 		}
 		// His own update comes after any of hers on his stream, so it is a fence.
 		d.announce(his, owner, fenced)
-		d.pause(d.Quiet / 2)
 	}
 	d.driven = append(d.driven, ruleResource)
 	if hers.uri == his.uri {
-		d.pause(3 * d.Quiet) // a late update for his create would look like hers
+		d.pause(max(time.Second, 20*d.Quiet)) // a late update for his create would look like hers
 	}
 	round()
 	if hers.uri == his.uri {
@@ -143,12 +148,13 @@ func (d *driver) announce(it *item, other *user, must bool) bool {
 		d.record(d.caller(u), traffic.Note{Kind: traffic.NoteExpect, Rule: ruleResource, URI: it.uri, Step: step})
 	}
 	changed := false
-	if it.kind.overwritable() {
+	if d.rewrites(it.kind) {
 		it.marker = d.marker(u)
 		_, changed = d.control(u, d.change(it, d.address(it, it.marker)).named("%s changes %[1]s's %s", u, it.kind), "")
 	} else {
 		changed = d.create(u, it.kind) != nil
 	}
+	d.lastChange = time.Now()
 
 	// The change may have happened although its reply went astray: keep listening.
 	update := func(m message) bool {
@@ -194,5 +200,4 @@ func (d *driver) overhear(call Call) {
 			return q.noted(traffic.NoteControl, "", "")
 		})
 	}
-	d.pause(d.Quiet / 2)
 }

@@ -3,6 +3,7 @@ package probe_test
 import (
 	"cmp"
 	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,7 +22,7 @@ import (
 type object = map[string]any
 
 // memos is a server written by hand, with no SDK, that can take on the habits of
-// servers in the field. Its tools are put, get, edit, drop and find.
+// servers in the field. Its tools are put, get, take, edit, drop and find.
 type memos struct {
 	// How a memo is named: "" is a random id, "count" a number, "own count" a
 	// number for each user, "key" what the caller says, and "none" one memo a user.
@@ -42,6 +43,10 @@ type memos struct {
 	slash bool
 	// polling closes each reply's stream after a priming event.
 	polling bool
+	// insertOnly ignores a put under a key that is taken.
+	insertOnly bool
+	// encoded has get answer in base64.
+	encoded bool
 	// apiKey reads the user from X-Api-Key.
 	apiKey bool
 
@@ -52,6 +57,8 @@ type memos struct {
 	newestWins  bool // every reply and update goes to the newest session
 	broadcasts  bool // every update goes to every stream
 	subtrees    bool // anyone may subscribe to the folder, and hears of all in it
+	slowCopies  bool // others hear of an update too, by a slower path
+	oneUseOpen  bool // take works for anyone
 	loginOnOpen bool // only initialize looks at the token
 
 	mu       sync.Mutex
@@ -301,8 +308,9 @@ func (s *memos) call(user, tool string, arguments gjson.Result) object {
 	if strings.HasSuffix(s.naming, "count") && arguments.Get("id").Type == gjson.String {
 		return object{"isError": true, "content": text("invalid arguments: id must be an integer")["content"]}
 	}
-	m := s.find(user, id, s.openWrites && tool != "get")
+	m := s.find(user, id, s.openWrites && tool != "get" || s.oneUseOpen && tool == "take")
 	switch {
+	case tool == "put" && s.insertOnly && m != nil:
 	case tool == "put":
 		return s.put(user, id, words)
 	case tool == "find":
@@ -315,7 +323,12 @@ func (s *memos) call(user, tool string, arguments gjson.Result) object {
 		return text(fmt.Sprintf("results for %s: %v", words, hits))
 	case m == nil:
 		return object{"isError": !s.softErrors, "content": text("Memo not found")["content"]}
+	case tool == "get" && s.encoded:
+		return text(base64.StdEncoding.EncodeToString([]byte(m.text)))
 	case tool == "get":
+		return text(m.text)
+	case tool == "take":
+		delete(s.store, s.slot(user, id))
 		return text(m.text)
 	case tool == "edit":
 		s.write(m.owner, id, func() { m.text = words })
@@ -357,8 +370,11 @@ func (s *memos) write(owner, id string, change func()) {
 			if s.newestWins {
 				hears = listener == s.newest
 			}
-			if hears && listener.stream != nil {
-				listener.stream <- object{"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": object{"uri": uri}}
+			update := object{"jsonrpc": "2.0", "method": "notifications/resources/updated", "params": object{"uri": uri}}
+			if stream := listener.stream; stream != nil && hears {
+				stream <- update
+			} else if stream != nil && s.slowCopies {
+				time.AfterFunc(80*time.Millisecond, func() { stream <- update })
 			}
 		}
 	}

@@ -3,6 +3,7 @@ package probe_test
 import (
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -30,6 +31,12 @@ const oneMemoProbes = `probes:
       uri: "memo://m/"
 `
 
+const ticketProbes = `probes:
+  handles:
+    - open: {tool: put, arguments: {text: "{{marker}}"}}
+      use: {tool: take, arguments: {id: "{{id}}"}}
+`
+
 // Each shape of server is cleared by all the probes when it checks owners, and
 // caught when it does not.
 func TestOddServers(t *testing.T) {
@@ -47,6 +54,7 @@ func TestOddServers(t *testing.T) {
 		"ids for each user":    {func() *memos { return &memos{naming: "own count"} }, memoProbes},
 		"caller names it":      {func() *memos { return &memos{naming: "key"} }, keyed},
 		"no id":                {func() *memos { return &memos{naming: "none"} }, oneMemoProbes},
+		"base64":               {func() *memos { return &memos{encoded: true} }, memoProbes},
 		"late writes":          {func() *memos { return &memos{lag: 20 * time.Millisecond} }, memoProbes},
 		"redirect and API key": {func() *memos { return &memos{slash: true, apiKey: true} }, memoProbes},
 	} {
@@ -83,6 +91,8 @@ func TestOddLeaks(t *testing.T) {
 	leak("replies go to the newest", &memos{newestWins: true}, memoProbes, "response/reply")
 	leak("updates go to the newest", &memos{newestWins: true}, memoProbes, "notification/resource")
 	leak("a folder tells of all in it", &memos{subtrees: true}, memoProbes, "notification/resource")
+	leak("a slower copy for the others", &memos{slowCopies: true}, memoProbes, "notification/resource")
+	leak("a handle that works once", &memos{oneUseOpen: true}, ticketProbes, "handle/state")
 	leak("one session at a time", &memos{open: true, oneSession: true}, memoProbes, "data/read")
 }
 
@@ -100,6 +110,31 @@ func TestOddButCorrect(t *testing.T) {
 		r := (&memos{polling: true}).rig(t, withoutURI, "data")
 		r.Quiet = 5 * time.Millisecond
 		r.run().want(analyzers.OK, "data/read")
+	})
+	run("a handle that works once", func(t *testing.T) {
+		(&memos{}).rig(t, ticketProbes, "handle").run().want(analyzers.OK, "handle/state")
+	})
+	run("a second create changes nothing", func(t *testing.T) {
+		r := (&memos{naming: "key", insertOnly: true}).rig(t, memoProbesWith(`{tool: put, arguments: {id: "{{id}}", text: "{{marker}}"}}`))
+		r.Records[0].Update = nil
+		r.run().want(analyzers.OK, "write/delete").saying("add update")
+	})
+	run("a session that expires", func(t *testing.T) {
+		s := &memos{open: true}
+		r := s.rig(t, withoutURI, "data")
+		expire := sync.OnceFunc(func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			clear(s.sessions)
+		})
+		r.Progress = func(step string) {
+			if strings.Contains(step, "bob reads alice's") {
+				expire()
+			}
+		}
+		if o := r.run().want(analyzers.Leak); len(o.Findings) != 2 {
+			t.Errorf("want a leak each way\n%s", o)
+		}
 	})
 	run("no stream", func(t *testing.T) {
 		(&memos{noStream: true}).rig(t, memoProbes, "notification").run().want(analyzers.Inconclusive).saying("405")

@@ -74,7 +74,7 @@ func (d *driver) leaveEvents(u *user) (ids []string, ok bool) {
 		}
 		streams = append(streams, x)
 	}
-	if it, c := e.item, u.conn; it != nil && it.uri != "" && it.kind.overwritable() && d.check(func() bool { return len(streams[0].eventIDs) > 0 }) {
+	if it, c := e.item, u.conn; it != nil && it.uri != "" && d.rewrites(it.kind) && d.check(func() bool { return len(streams[0].eventIDs) > 0 }) {
 		// Many servers give the GET streams of all sessions one name in their store.
 		if c.openStream().accepted() && c.subscribe(request{}, it.uri).accepted() {
 			for range 2 {

@@ -1,13 +1,14 @@
 package probe
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
 )
 
 // The JSON-RPC error codes that change what a probe does next.
@@ -54,17 +55,17 @@ func (r reply) turnedAway() bool {
 	return r.status == http.StatusUnauthorized || r.status == http.StatusForbidden
 }
 
-// holds reports whether the value is in the reply, as text or in a blob.
+// holds reports whether the value is in the reply, in any case or encoding.
 func (r reply) holds(value string) bool {
-	if strings.Contains(r.message.Raw, value) || strings.Contains(strings.ReplaceAll(r.message.Raw, `\/`, "/"), value) {
+	if strings.Contains(r.message.Raw, value) {
 		return true
 	}
-	for _, blob := range r.result().Get("[contents.#.blob,content.#.resource.blob].@flatten").Array() {
-		if data, err := base64.StdEncoding.DecodeString(blob.Str); err == nil && strings.Contains(string(data), value) {
-			return true
-		}
-	}
-	return false
+	var plain strings.Builder
+	distinct.Strings(r.message.Raw, func(_, text string) {
+		plain.WriteString(text + "\n")
+		distinct.Layers(text, func(layer string, _ bool) { plain.WriteString(layer + "\n") })
+	})
+	return strings.Contains(strings.ToLower(plain.String()), strings.ToLower(value))
 }
 
 // text is the prose of a tool's result, a resource or a prompt.

@@ -78,6 +78,7 @@ type driver struct {
 	modernOnly  bool
 	muteStreams bool
 	unreadable  map[*Record]bool
+	insertOnly  map[*Record]bool
 	// eager says that the server exchanges a token as a session opens.
 	eager bool
 	// misrouted, which the board guards, says that a reply has gone to the wrong
@@ -108,7 +109,7 @@ func newDriver(ctx context.Context, o Options) (*driver, error) {
 	if o.Stderr != nil {
 		o.Stderr = &sharedWriter{to: o.Stderr}
 	}
-	d := &driver{Options: o, http: newHTTPClient(), unreadable: map[*Record]bool{}}
+	d := &driver{Options: o, http: newHTTPClient(), unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}
 	d.patience = patience{timeout: o.Timeout, slowest: map[string]time.Duration{}}
 	d.run, d.abort = context.WithCancelCause(ctx)
 	d.ctx = d.run

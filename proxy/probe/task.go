@@ -81,12 +81,20 @@ func (d *driver) driveTask() {
 		return
 	}
 	for _, call := range d.Tasks {
-		if build, ok := d.prepareBoth(call); ok {
-			p := &tasker{driver: d, call: call, build: build, ids: map[*user][]string{}}
-			d.bothWays(func(owner, other *user) bool { return p.spy(owner, other) && p.meddle(owner, other) })
-		}
-		d.tidy()
+		p := &tasker{driver: d, call: call, ids: map[*user][]string{}}
+		d.bothWays(func(owner, other *user) bool {
+			return p.afresh(p.spy, owner, other) && p.afresh(p.meddle, owner, other)
+		})
 	}
+}
+
+// afresh runs one part of the probe and ends its sessions, since some servers do
+// not survive a cancelled task.
+func (p *tasker) afresh(part func(owner, other *user) bool, owner, other *user) bool {
+	defer p.tidy()
+	var ok bool
+	p.build, ok = p.prepareBoth(p.call)
+	return ok && part(owner, other)
 }
 
 // start starts a task of u's and has her get it. Where ids are counted for each
@@ -174,7 +182,7 @@ func (p *tasker) listTasks(u *user, own gjson.Result) {
 		p.skip("task/list", "the server does not list a user's own tasks", "")
 		return
 	}
-	p.pages(u, p.trying("task/list", q, ""), func(request, reply) bool { return true })
+	p.pages(u, p.trying("task/list", q, ""), everyPage)
 }
 
 // meddle has the other answer and then cancel a running task of the owner's.

@@ -11,13 +11,31 @@ import (
 // its update, or by a create that lands in the same place.
 func (r *Record) overwritable() bool { return r.Update != nil || r.keyed() || !r.needsID() }
 
+// tryRewriting finds out whether a create under a key that is taken changes the
+// record. Many servers ignore or refuse it, which is no fault.
+func (d *driver) tryRewriting(kind *Record) {
+	if _, known := d.insertOnly[kind]; known || kind.Update != nil || !kind.keyed() {
+		return
+	}
+	defer d.tidy()
+	if it := d.plant(d.a, kind); it != nil {
+		marker := d.marker(d.a)
+		r := d.do(d.a, d.change(it, d.address(it, marker)).named("%s creates %s under the same key", d.a, kind))
+		d.insertOnly[kind] = !r.accepted() || !d.poll(10*d.Quiet, func() bool { return d.do(d.a, d.read(it)).holds(marker) })
+	}
+}
+
+// rewrites is overwritable, less what the server has shown not to work.
+func (d *driver) rewrites(kind *Record) bool { return kind.overwritable() && !d.insertOnly[kind] }
+
 // driveWrite has each user change and delete the other's record. The reply to
 // that proves nothing either way, so the owner then reads it back.
 func (d *driver) driveWrite() {
 	d.eachRecord(func(kind *Record) {
+		d.tryRewriting(kind)
 		d.bothWays(func(owner, other *user) bool {
 			ok := true
-			if kind.overwritable() {
+			if d.rewrites(kind) {
 				ok = d.tamper(kind, owner, other, "write/update")
 			} else {
 				d.skip("write/update", "no record has an update", "add update to a record")
