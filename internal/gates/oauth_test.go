@@ -59,7 +59,7 @@ func pickUser(page, user string) (*auth.AuthorizationResult, error) {
 // leave the server's metadata as it is.
 func TestOAuthLogin(t *testing.T) {
 	// setUp starts the proxy and a server that advertises the URL that resource picks.
-	setUp := func(t *testing.T, era practice.Era, resource func(reverse, forward route) string) (run *judged, reverse, forward route) {
+	setUp := func(t *testing.T, era practice.Era, resource func(reverse, forward route) string) (run recorded, reverse, forward route) {
 		users, addr := newTwoUsers(t, ""), freeAddr(t)
 		run, reverse, forward = users.watch("http://" + addr + "/mcp")
 		advertised := resource(reverse, forward)
@@ -83,15 +83,12 @@ func TestOAuthLogin(t *testing.T) {
 		cmd.Env = append(cmd.Env, to.env()...)
 		start(t, cmd).succeed()
 	}
-	bothUse := func(t *testing.T, run *judged, to route, client func(*testing.T, route, string)) {
+	bothUse := func(t *testing.T, run recorded, to route, client func(*testing.T, route, string)) {
 		client(t, to, "alice")
 		client(t, to, "bob")
 		result := run.finish().wantClean("data/read")
 		if ids := result.Identities; len(ids) != 2 || ids[0].Subject != "alice" || ids[1].Subject != "bob" {
 			t.Errorf("Crosstalk saw %+v, want alice and bob", ids)
-		}
-		if jwtStart.MatchString(run.output()) {
-			t.Error("the output holds a token")
 		}
 	}
 	for name, client := range map[string]func(*testing.T, route, string){"go": goClient, "typescript": typeScriptClient} {

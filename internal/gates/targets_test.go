@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 )
@@ -50,62 +49,4 @@ func npmEverything(t *testing.T, revision string) (url string) {
 	cmd.Env = append(cmd.Env, "PORT="+portOf(addr))
 	start(t, cmd).waitPort(addr, time.Minute)
 	return "http://" + addr + path
-}
-
-// twoUsers is a workspace in which the test login server signs for alice and bob.
-type twoUsers struct {
-	t *testing.T
-	// dir is the workspace, and issuer the login server's URL.
-	dir, issuer string
-}
-
-func newTwoUsers(t *testing.T, config string) twoUsers {
-	addr := freeAddr(t)
-	return twoUsers{t, workspace(t, `
-login: {listen: "`+addr+`"}
-identities:
-  alice: {scope: [notes]}
-  bob: {scope: [notes]}
-`+config), "http://" + addr}
-}
-
-func (w twoUsers) token(name string) string {
-	return strings.TrimSpace(crosstalk(w.t, w.dir, "token", name))
-}
-
-// watch starts proxy listen in front of target, and returns the reverse and the
-// forward route through it.
-func (w twoUsers) watch(target string) (run *judged, reverse, forward route) {
-	addr := freeAddr(w.t)
-	_, path, _ := strings.Cut(strings.TrimPrefix(target, "http://"), "/")
-	run = listen(w.t, w.dir, addr, "--target", target, "--capture", w.capture())
-	return run, route{url: "http://" + addr + "/" + path}, route{url: target, proxy: addr}
-}
-
-// probe runs crosstalk probe against target.
-func (w twoUsers) probe(target string, args ...string) verdicts {
-	w.t.Helper()
-	return judge(w.t, w.dir, append([]string{"probe", "--target", target, "--capture", w.capture()}, args...)...)
-}
-
-// capture returns the path for a run's capture. If the test fails, it is kept.
-func (w twoUsers) capture() string {
-	dir := check(os.MkdirTemp("", "crosstalk-gate"))(w.t)
-	path := filepath.Join(dir, "capture.jsonl")
-	w.t.Cleanup(func() {
-		if w.t.Failed() {
-			w.t.Logf("the capture is in %s", path)
-		} else {
-			os.RemoveAll(dir)
-		}
-	})
-	return path
-}
-
-// env returns the variables that send Node's fetch along the route.
-func (r route) env() []string {
-	if r.proxy == "" {
-		return nil
-	}
-	return []string{"NODE_USE_ENV_PROXY=1", "HTTP_PROXY=http://" + r.proxy}
 }
