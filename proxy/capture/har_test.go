@@ -339,6 +339,17 @@ func TestHARPastTheLimitIsRefused(t *testing.T) {
 		t.Fatal(err)
 	}
 	wantError(t, Read([]Input{{Path: path}}, ReadOptions{}, new(collector)), "512 MiB")
+
+	// On a pipe the size shows only as it is read.
+	for name, r := range map[string]*boundedReader{
+		"file":  {read: maxHAR - 5, decoded: func() int64 { return maxHAR - 5 }},
+		"entry": {read: maxEntry - 5, decoded: func() int64 { return 0 }},
+	} {
+		r.from = endless(' ')
+		if n, err := io.CopyN(io.Discard, r, 1<<20); n == 0 || !errors.Is(err, errLargeHAR) {
+			t.Errorf("%s: got %d bytes and %v", name, n, err)
+		}
+	}
 }
 
 func TestHARMergesWithACapture(t *testing.T) {

@@ -122,7 +122,7 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 	switch file := content.Get("_file").Str; {
 	case text.Str == "" && file != "":
 		var found bool
-		if p.body, found = l.sideFile(file, maxHAR); !found {
+		if p.body, found = l.sideFile(file); !found {
 			return part{header: p.header, lost: noSideFile}
 		}
 	case binary:

@@ -14,11 +14,15 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// maxHAR bounds a HAR file, and likewise its side files together, in bytes.
-const maxHAR = 512 << 20
+const (
+	// maxHAR bounds a HAR file, and likewise its side files together, in bytes.
+	maxHAR = 512 << 20
+	// maxEntry bounds one entry, which has to be held whole, and one side file.
+	maxEntry = 128 << 20
+)
 
 var (
-	errLargeHAR = fmt.Errorf("it is larger than the limit of %d MiB for a HAR file", maxHAR>>20)
+	errLargeHAR = fmt.Errorf("it is past the limit of %d MiB for a HAR file, or of %d MiB for one entry", maxHAR>>20, maxEntry>>20)
 	errBadEntry = errors.New("is not a valid HAR file")
 	errNotHAR   = errors.New("it has no log.entries")
 )
@@ -98,17 +102,15 @@ func (l *harLoader) archive(o *opened) error {
 
 // decode holds one entry at a time, so a browser's images and scripts cost no memory.
 func (l *harLoader) decode(r io.Reader) error {
-	limited := &io.LimitedReader{R: r, N: maxHAR + 1}
-	dec := json.NewDecoder(limited)
+	bounded := &boundedReader{from: r}
+	dec := json.NewDecoder(bounded)
+	bounded.decoded = dec.InputOffset
 	var err error
 	// Files that were joined end to end are read to the last.
 	for more := true; more && err == nil; more = dec.More() {
 		err = l.member(dec, "log", func() error {
 			return l.member(dec, "entries", func() error { return l.array(dec) })
 		})
-	}
-	if limited.N == 0 {
-		return errLargeHAR
 	}
 	if err == nil {
 		// More hides a read error, such as a checksum that does not match.
@@ -117,6 +119,22 @@ func (l *harLoader) decode(r io.Reader) error {
 		}
 	}
 	return err
+}
+
+// A boundedReader fails once the file, or the value being decoded, is past its limit.
+type boundedReader struct {
+	from    io.Reader
+	read    int64
+	decoded func() int64
+}
+
+func (b *boundedReader) Read(p []byte) (int, error) {
+	if b.read > maxHAR || b.read-b.decoded() > maxEntry {
+		return 0, errLargeHAR
+	}
+	n, err := b.from.Read(p)
+	b.read += int64(n)
+	return n, err
 }
 
 // member reads an object, and calls read at the value of name.
@@ -177,8 +195,8 @@ func expect(dec *json.Decoder, want json.Delim) error {
 	return err
 }
 
-// sideFile returns at most limit+1 bytes of a body that is stored apart.
-func (l *harLoader) sideFile(name string, limit int64) ([]byte, bool) {
+// sideFile returns a body that is stored apart. One past the limit is cut, and still too large to analyse.
+func (l *harLoader) sideFile(name string) ([]byte, bool) {
 	if l.side == nil {
 		return nil, false
 	}
@@ -192,7 +210,7 @@ func (l *harLoader) sideFile(name string, limit int64) ([]byte, bool) {
 		return nil, false
 	}
 	defer f.Close()
-	b, err := io.ReadAll(io.LimitReader(f, limit+1))
+	b, err := io.ReadAll(io.LimitReader(f, maxEntry))
 	l.budget -= int64(len(b))
 	return b, err == nil
 }
