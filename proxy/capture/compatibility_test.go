@@ -14,7 +14,7 @@ import (
 )
 
 // Each capture in testdata/format1 is of a real "crosstalk probe" of a practice
-// server, and the JSON beside it is what that run's own report promised. Users
+// server, and the JSON beside it is what the first version's report on it promised. Users
 // keep such captures and waive findings by fingerprint, so when this fails, mend
 // the code. Never record these files again.
 func TestFormat1GivesTheSameVerdicts(t *testing.T) {
