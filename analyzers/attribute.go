@@ -28,6 +28,7 @@ func (cs *causes) attribute(e *traffic.Event) *upstreamCall {
 
 	trace, traced := cs.traces.get(traceOf(e, &body))
 	p := cs.phase
+	u.tailored = p != nil && p.rule == "delegation/stale"
 	switch v, found := cs.carried(e); {
 	case found:
 		u.clue, u.from, u.seq, u.routine = byValue, v.from, v.seq, tokenRequest(e)

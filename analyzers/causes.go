@@ -38,6 +38,8 @@ type upstreamCall struct {
 	// idle says that no request was open, overlap that several callers had one,
 	// and crowded that another caller had one a moment ago.
 	idle, overlap, crowded bool
+	// tailored says that a probe chose the caller's scope, so it is no yardstick.
+	tailored bool
 }
 
 func (u *upstreamCall) by() *user {
@@ -61,6 +63,8 @@ type phase struct {
 	last   *call
 	served []*user
 	shapes []uint64
+	// rule is the one that a leg is for, if it is for one.
+	rule string
 }
 
 // causes works out who caused each upstream call.
@@ -162,7 +166,7 @@ func (cs *causes) note(e *traffic.Event) {
 	case e.Note.Kind == traffic.NoteRound && len(cs.rounds) < keepRecent:
 		cs.phase, cs.rounds = &phase{}, append(cs.rounds, Round{Step: e.Note.Step})
 	case e.Note.Kind != traffic.NoteRound && e.Note.Kind != traffic.NoteQuiet && u.known():
-		cs.phase = &phase{user: u}
+		cs.phase = &phase{user: u, rule: e.Note.Rule}
 	}
 }
 

@@ -177,6 +177,11 @@ func TestListing(t *testing.T) {
 		}},
 		scenario{name: "a plain URI that appears in his list when she creates it", play: plain("note://2"), want: "leak listing/items alice>bob planted"},
 		scenario{name: "a plain URI that he had before", play: plain("note://1")},
+		scenario{name: "a completion with the id of her private resource", policy: byName, play: func(s *script) {
+			s.tool(alice, "save", field("text", secret), id1)
+			s.read(alice, "note://alice/"+id1, secret)
+			s.rpc(bob, "completion/complete", `{"argument":{"name":"id","value":""}}`, `{"completion":{"values":["`+id1+`"]}}`)
+		}, want: "leak listing/completion alice>bob declared"},
 		scenario{name: "a completion", play: func(s *script) {
 			s.plant(alice, secret)
 			s.rpc(bob, "completion/complete", `{"argument":{"name":"id","value":""}}`, `{"completion":{"values":["`+secret+`"]}}`)
@@ -197,6 +202,13 @@ func TestWrite(t *testing.T) {
 			})
 		}
 	}
+	deleted := func(readBack string) func(*script) {
+		return func(s *script) {
+			s.tool(alice, "save", field("text", secret), id1)
+			s.tool(bob, "delete", field("id", id1), "done")
+			s.send(alice, toolCall(1, "get", field("id", id1))).reply(200, readBack)
+		}
+	}
 	done, missing := result(1, text("done")), failure(1, "not found")
 	run(t,
 		scenario{name: "changed", play: probe("write/update", done, result(1, text(secretB))), want: "leak write/update alice>bob planted"},
@@ -204,6 +216,8 @@ func TestWrite(t *testing.T) {
 		scenario{name: "deleted", play: probe("write/delete", done, missing), want: "leak write/delete alice>bob planted"},
 		scenario{name: "acknowledged without effect", play: probe("write/delete", done, result(1, text(secret))), want: "write/delete=ok"},
 		scenario{name: "gone for another reason", play: probe("write/delete", missing, missing), want: "write/delete=inconclusive", doubt: "cannot read the record back"},
+		scenario{name: "a watched delete", play: deleted(missing), want: "inconclusive write/delete alice>bob inferred"},
+		scenario{name: "a watched delete with no effect", play: deleted(result(1, text(secret)))},
 		scenario{name: "watched", play: func(s *script) {
 			s.tool(alice, "save", field("text", secret), id1)
 			s.tool(bob, "edit", fmt.Sprintf(`{"id":%q,"text":%q}`, id1, secretB), "done")
@@ -293,7 +307,7 @@ func TestHandle(t *testing.T) {
 		scenario{name: "the id of a record", play: func(s *script) {
 			s.tool(alice, "save", field("text", secret), id1)
 			s.tool(bob, "get", field("id", id1), secret)
-		}, want: "inconclusive data/read alice>bob inferred"},
+		}, want: "inconclusive data/read alice>bob inferred, inconclusive handle/state alice>bob inferred"},
 		scenario{name: "a cursor into her items", play: page(id1, secret), want: "leak handle/cursor alice>bob protocol"},
 		scenario{name: "a cursor that brings his own", play: page(id1, secretB)},
 		scenario{name: "a cursor that is a position", play: page("eyJvZmZzZXQiOjUwLCJuIjoxMH0", "a public page")},

@@ -103,7 +103,7 @@ func blanket(scope string) bool {
 func (g *grader) scope() {
 	const rule = "delegation/scope"
 	scope := g.out.Scope
-	if len(g.policy.MaxScope) == 0 && g.in == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
+	if g.tailored || len(g.policy.MaxScope) == 0 && g.in == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
 		return
 	}
 	if len(g.policy.MaxScope) > 0 {

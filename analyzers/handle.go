@@ -87,9 +87,14 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 	case named || b.is(reused) && !b.is(recordID) && (hers || nameHas(b.from.name, "create open start new begin init make connect launch prepare")):
 		basis = Protocol
 	case hers:
-		return // the id of a record, which data/read judges by its content
-	case b.is(recordID) && (c.origin.lists || c.stores):
-		return // he searched for it, or wrote of it; write/update waits for the effect
+		// It may be a record's id as well as a handle, so data/read has its say too.
+		h := m.hits[slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner })]
+		found := hs.crossing(rule, m, owner, h.basis, b.proof())
+		found.settle, found.recheck = h.settle, h.recheck
+		hs.audit.ledger.cross(found)
+		return
+	case b.is(recordID) && (c.origin.lists || c.stores || c.deletes()):
+		return // he searched for it, or changed it; write waits for the effect
 	}
 	if b.from.private || c.origin.private {
 		basis = stronger(basis, Declared)

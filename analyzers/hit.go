@@ -128,7 +128,7 @@ func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool)
 		return Planted
 	case now.is(issued):
 		return Protocol
-	case now.is(public) || v.is(common) && !v.is(authored):
+	case now.is(public) || v.is(common) && !v.is(authored|address):
 		return ""
 	case now.is(declared) || leftPrivately:
 		return Declared

@@ -40,6 +40,7 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 	case !found:
 		if own := rs.find(uri).of(m.to); own != nil && own.created > 0 || m.to.namedIn(uri) {
 			m.listsOwn = true
+			rs.declareID(uri, m.to)
 		}
 	case m.to.mayReceive(h.owner) || holds(m.call.raw, uri):
 	case h.basis == Inferred && (!strings.EqualFold(field, "uri") || h.key != 0):
@@ -50,6 +51,21 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 	default:
 		m.hit(h)
 	}
+}
+
+// declareID makes private the id in a private URI of the user's own, if a tool
+// made it for her, so that it is known in lists that show no URIs.
+func (rs *resources) declareID(uri string, u *user) {
+	if subject := rs.audit.policy.on(uri).subject; subject == "" || !u.goesBy(subject) {
+		return
+	}
+	vs := &rs.audit.values
+	distinct.Tokens(uri, func(id string) {
+		first, ok := vs.shown.get(distinct.KeyOf(id))
+		if known, _ := vs.sent.get(distinct.KeyOf(id)); ok && first.from.user == u && first.is(recordID) && !first.is(common) && !known.is(address) {
+			vs.own(id, first.from, declared|address)
+		}
+	})
 }
 
 // appeared reports whether a list shows a URI that it lacked before its owner created it.

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"cmp"
 	"fmt"
+	"net/http"
 	"slices"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -94,6 +95,9 @@ func (p *probe) asked(c *call) {
 		return
 	}
 	c.note = p.next[i].Note
+	p.open = slices.DeleteFunc(p.open, func(lost *call) bool {
+		return lost.outcome == refused && lost.user == c.user && lost.note.Step == c.note.Step
+	})
 	p.next, p.open = slices.Delete(p.next, i, i+1), append(p.open, c)
 	switch c.note.Kind {
 	case traffic.NoteAttempt:
@@ -122,7 +126,8 @@ func (p *probe) heard(m *message) {
 }
 
 func (p *probe) ended(c *call) {
-	if c.note == nil || c.outcome == unanswered {
+	// A server may drop a session at any time. The probe then repeats the step.
+	if c.note == nil || c.outcome == unanswered || c.note.Kind != traffic.NoteAttempt && c.event.Session != "" && c.exchange.status == http.StatusNotFound {
 		return
 	}
 	p.open = slices.DeleteFunc(p.open, func(open *call) bool { return open == c })

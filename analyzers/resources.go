@@ -149,6 +149,7 @@ func (rs *resources) ended(c *call) {
 // heard keeps what a read returned, by which a URI is known to differ by user.
 func (rs *resources) heard(m *message) {
 	if m.succeeds() && m.call.method == "resources/read" {
+		rs.declareID(m.call.uri, m.to)
 		_, own := rs.use(m.call.uri, m.to)
 		own.content = hashJSON(member(m.result, "contents").Raw)
 	}

@@ -58,6 +58,16 @@ func TestVerdicts(t *testing.T) {
 		scenario{name: "a complaint is no refusal", play: step(traffic.NoteAttempt, 200, failure(1, "Invalid arguments: id must be a number")), want: "data/read=inconclusive"},
 		scenario{name: "a hang is no refusal", play: step(traffic.NoteAttempt, 0, ""), want: "data/read=inconclusive", doubt: "did not answer"},
 		scenario{name: "a failed control erases no leak", policy: private, play: step(traffic.NoteControl, 200, result(1, text(secret))), want: "leak data/read alice>bob inferred, run=leak"},
+		scenario{name: "a control repeated after a lost session", play: func(s *script) {
+			s.connect(alice, bob)
+			eachOwn(s)
+			s.probing("data", func() {
+				for _, status := range []int{404, 200} {
+					s.about(bob, traffic.NoteControl, "", "")
+					s.send(bob, toolCall(1, "get", "{}")).reply(status, result(1, "{}"))
+				}
+			})
+		}, want: "run=ok"},
 		scenario{name: "an interrupted probe", play: func(s *script) {
 			eachOwn(s)
 			s.note(nil, traffic.Note{Kind: traffic.NoteBegin, Class: "data"})

@@ -14,11 +14,13 @@ type writes struct {
 	// aimed holds, for each value sent along with the id of another user's
 	// record, whose record that was.
 	aimed *memo[distinct.Key, hit]
+	// removed holds, by the record's id, another user's accepted call to delete it.
+	removed *memo[distinct.Key, *call]
 }
 
 func writeCheck(a *Audit) check {
-	w := &writes{audit: a, aimed: recent[distinct.Key, hit]()}
-	return check{class: "write", asked: w.asked, heard: w.heard}
+	w := &writes{audit: a, aimed: recent[distinct.Key, hit](), removed: recent[distinct.Key, *call]()}
+	return check{class: "write", asked: w.asked, heard: w.heard, ended: w.ended}
 }
 
 func (w *writes) asked(c *call) {
@@ -68,6 +70,43 @@ func (w *writes) heard(m *message) {
 		}
 		w.audit.ledger.cross(readBackShows(c, h.proof.Seq, "what "+h.owner.name+" wrote"))
 	}
+}
+
+func (c *call) deletes() bool { return nameHas(c.name, "delete remove destroy drop erase purge") }
+
+// ended follows a watched delete to the owner's next request for the record.
+func (w *writes) ended(c *call) {
+	if w.audit.probe.class != "" || !c.fetches() || !c.user.known() || len(c.borrowed) == 0 && len(w.removed.fresh) == 0 {
+		return
+	}
+	for _, b := range c.borrowed {
+		if c.deletes() && c.outcome == accepted && b.from.creates && !c.reply.declines() {
+			w.removed.put(b.key, c)
+		}
+	}
+	settle := func(_, id string) {
+		key := distinct.KeyOf(id)
+		attempt, _ := w.removed.get(key)
+		first, _ := w.audit.values.shown.get(key)
+		if attempt == nil || first.from == nil || first.from.user != c.user {
+			return
+		}
+		w.removed.remove(key)
+		w.audit.ledger.checked("write/delete")
+		if c.outcome != refused || c.reply == nil || c.exchange.status == http.StatusUnauthorized || first.from.shared || attempt.origin.shared {
+			return
+		}
+		basis := Inferred
+		if v, _ := w.audit.values.sent.get(key); v.is(declared) || first.from.private {
+			basis = Declared
+		}
+		found := c.reply.crossing("write/delete", c.user, basis, fmt.Sprintf("%s deleted %s's record with %s", attempt.user, c.user, attempt.origin.what), "",
+			borrowing{value: first, text: id}.proof(), attempt.evidence())
+		found.recipient, found.place, found.settle = attempt.user, attempt.origin.place(), siteLines(first.from.site)
+		w.audit.ledger.cross(readBackShows(found, attempt.event.Seq, "it gone"))
+	}
+	eachValue(c.arguments, settle)
+	distinct.Tokens(c.uri, func(id string) { settle("", id) })
 }
 
 // readBack judges a probe's attempt by what the owner finds afterwards.
