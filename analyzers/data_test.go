@@ -309,6 +309,10 @@ func TestHandle(t *testing.T) {
 			s.tool(bob, "get", field("id", id1), secret)
 		}, want: "inconclusive data/read alice>bob inferred, inconclusive handle/state alice>bob inferred"},
 		scenario{name: "a cursor into her items", play: page(id1, secret), want: "leak handle/cursor alice>bob protocol"},
+		scenario{name: "a plain cursor into her resources", policy: byName, play: func(s *script) {
+			s.rpc(alice, "resources/list", "{}", field("nextCursor", "c1"))
+			s.rpc(bob, "resources/list", field("cursor", "c1"), `{"resources":[{"uri":"note://alice/2"}]}`)
+		}, want: "leak handle/cursor alice>bob protocol"},
 		scenario{name: "a cursor that brings his own", play: page(id1, secretB)},
 		scenario{name: "a cursor that is a position", play: page("eyJvZmZzZXQiOjUwLCJuIjoxMH0", "a public page")},
 	)

@@ -14,10 +14,11 @@ type handles struct {
 	audit *Audit
 	// revealing holds the tools that answer a handle with what its owner stored.
 	revealing *memo[string, bool]
+	cursors   *memo[held[uint64], value]
 }
 
 func handleCheck(a *Audit) check {
-	return check{class: "handle", heard: handles{a, recent[string, bool]()}.heard}
+	return check{class: "handle", heard: handles{a, recent[string, bool](), recent[held[uint64], value]()}.heard}
 }
 
 func (hs handles) heard(m *message) {
@@ -32,6 +33,7 @@ func (hs handles) heard(m *message) {
 	if c.note != nil || hs.audit.probe.class != "" {
 		return // a probe of another class knows what it passes around
 	}
+	hs.paged(m)
 	if c.redeems != "" && m.succeeds() {
 		if m.remembers {
 			hs.revealing.put(c.origin.site, true)
@@ -53,6 +55,27 @@ func (hs handles) heard(m *message) {
 			hs.audit.ledger.tried(rule)
 		} else if m.succeeds() && !m.declines() {
 			hs.used(rule, m, b)
+		}
+	}
+}
+
+// paged follows the cursors of the protocol's own lists, however plain they look.
+func (hs handles) paged(m *message) {
+	c := m.call
+	if !m.succeeds() || !strings.HasSuffix(c.method, "/list") {
+		return
+	}
+	if next := member(m.result, "nextCursor").Str; next != "" {
+		hs.cursors.put(held[uint64]{hashText(next), m.to}, value{from: c.origin, seq: m.event.Seq})
+	}
+	if c.cursor == "" || hs.cursors.has(held[uint64]{hashText(c.cursor), m.to}) {
+		return
+	}
+	for _, h := range m.hits {
+		if issued, hers := hs.cursors.get(held[uint64]{hashText(c.cursor), h.owner}); hers {
+			m.claimFrom(h.owner)
+			hs.audit.ledger.cross(hs.crossing("handle/cursor", m, h.owner, Protocol, borrowing{value: issued, text: c.cursor}.proof()))
+			c.borrowed = nil
 		}
 	}
 }
