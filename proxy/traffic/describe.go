@@ -115,7 +115,9 @@ func (d *redaction) finish(e *Event, h http.Header, body []byte) {
 			d.gap()
 		}
 	}
-	e.Found = d.found
+	if len(d.found) > 0 {
+		e.Found = d.found
+	}
 }
 
 func (d *redaction) gap() {
