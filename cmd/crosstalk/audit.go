@@ -34,6 +34,7 @@ config replaces that policy, so new sharing lines and waivers need no new run.`,
 	}
 	a.flags.addConfig(cmd)
 	a.flags.addReport(cmd)
+	cmd.Flags().StringVar(&a.flags.authorizedBy, "authorized-by", "", "`WHO` allowed the test that a HAR file records; a capture knows")
 	return cmd
 }
 
@@ -56,8 +57,12 @@ func (a *app) audit(files []string) error {
 			a.Log.Info().Msgf("judging by the policy in %s; --no-config uses the capture's own", cfg.Path)
 		}
 	}
+	reading := a.harOptions(cfg, files)
+	if reading.Identity.RootCAs, err = rig.Roots(cfg); err != nil {
+		return err
+	}
 	audit := analyzers.New(o)
-	if err := capture.Read(inputs, a.harOptions(cfg, files), &counted{Observer: audit, progress: a.Progress, shown: time.Now()}); err != nil {
+	if err := capture.Read(inputs, reading, &counted{Observer: audit, progress: a.Progress, shown: time.Now()}); err != nil {
 		return err
 	}
 	result := audit.Result()

@@ -50,12 +50,17 @@ or --token-file, or use --login. For a stdio server, give its command after --.`
 	cmd.Flags().BoolVar(&start.Login, "login", false, "have the test login server sign the tokens; the server must trust it")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, or - for standard output (default the config)")
 	cmd.Flags().BoolVar(&a.flags.overwrite, "overwrite", false, "replace the file if it exists")
-	cmd.MarkFlagsMutuallyExclusive("token-env", "token-file", "login")
 	return cmd
 }
 
 func (a *app) draftConfig(start draft.Start, output string) error {
 	f := &a.flags
+	switch {
+	case start.TokenEnv != "" && start.TokenFile != "", start.Login && start.TokenEnv+start.TokenFile != "":
+		return errors.New("the first user has more than one token source\nhint: keep one of --token-env, --token-file and --login")
+	case start.TokenEnv != "" && !config.IsVariableName(start.TokenEnv):
+		return errors.New("--token-env is not the name of an environment variable\nhint: give the name alone, as in ALICE_TOKEN: no $, and not the token itself")
+	}
 	output = cmp.Or(output, f.config, config.DefaultFile)
 	if output != "-" && !f.overwrite && exists(output) {
 		return fmt.Errorf("%s already exists\nhint: add --output - to print a new draft, or --overwrite to replace the file", output)

@@ -86,9 +86,12 @@ func (s *session) startWatching(ctx context.Context, listen string) error {
 	if err := s.Label(ctx); err != nil {
 		return err
 	}
+	// Reverse mode needs no CA, and must work where there is no home to keep one in.
 	ca, err := loadCA()
-	if err != nil {
+	if err != nil && s.Config.Target == "" {
 		return err
+	} else if err != nil {
+		s.Log.Warn().Str("hint", "\"crosstalk ca\" says how to mend that").Msg("forward mode cannot read TLS without a CA: " + firstLine(err))
 	}
 	if err := s.StartBackstage(); err != nil {
 		return err

@@ -107,11 +107,14 @@ func (c *Config) checkListeners() *mistake {
 
 var variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`)
 
+// IsVariableName reports whether text can name an environment variable in a shell.
+func IsVariableName(text string) bool { return variableName.MatchString(text) }
+
 func (c *Config) checkSource(path string, s Source) *mistake {
 	if s.count() > 1 {
 		return c.at(path, "has more than one token source").hint("keep one of token_env, token_file and token_command")
 	}
-	if s.TokenEnv != "" && !variableName.MatchString(s.TokenEnv) {
+	if s.TokenEnv != "" && !IsVariableName(s.TokenEnv) {
 		return c.at(path+".token_env", "is not the name of an environment variable").hint("give the name alone, as in ALICE_TOKEN: no $, and not the token itself")
 	}
 	for _, key := range []string{"token_env", "token_file", "token_command"} {

@@ -3,6 +3,7 @@ package draft
 import (
 	"encoding/json"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -83,6 +84,25 @@ func TestAnnotationsOverruleNames(t *testing.T) {
 		{"name": "add_job", "inputSchema": {"properties": {"text": {"type": "string"}}}},
 		{"name": "fetch_job", "annotations": {"destructiveHint": true}, "inputSchema": {"properties": {"id": {"type": "string"}}}}
 	]`), "CREATE_TOOL", "#   fetch_job(id)")
+}
+
+func TestEveryStartIsAValidConfig(t *testing.T) {
+	for _, start := range []Start{
+		{Target: "http://localhost/mcp", Login: true, AuthorizedBy: "Kim: ticket #4"},
+		{Target: "http://localhost/mcp", TokenEnv: "BOB_TOKEN", Header: "X-API-Key", Revision: "2025-11-25"},
+		{Command: []string{`C:\Program Files\node.exe`, "--port", "1"}},
+	} {
+		text, _ := Write(start, &probe.Server{})
+		cfg, err := config.Parse("draft", text)
+		if err != nil {
+			t.Fatalf("%v:\n%s", err, text)
+		}
+		alice, bob := cfg.Identities[0], cfg.Identities[1]
+		if cfg.Authorized.By != start.AuthorizedBy || !slices.Equal(cfg.Command, start.Command) || cfg.Mints(bob) != start.Login ||
+			bob.Header != start.Header || cfg.Probes.Revision != start.Revision || alice.Given() && alice.TokenEnv == bob.TokenEnv {
+			t.Errorf("%+v became:\n%s", start, text)
+		}
+	}
 }
 
 func TestAServerCannotWriteLinesOfItsOwn(t *testing.T) {

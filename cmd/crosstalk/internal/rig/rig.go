@@ -69,7 +69,7 @@ func New(cfg *config.Config, o Options) (*Rig, error) {
 	if err := checkForwards(cfg); err != nil {
 		return nil, err
 	}
-	r.roots, err = loadRoots(cfg)
+	r.roots, err = Roots(cfg)
 	return r, err
 }
 
@@ -100,7 +100,8 @@ func isLocal(address string) bool {
 	return address == "" || err == nil && guard.IsLocal(u.Hostname())
 }
 
-func loadRoots(cfg *config.Config) (*x509.CertPool, error) {
+// Roots returns the certificates that the config trusts; nil means the system's.
+func Roots(cfg *config.Config) (*x509.CertPool, error) {
 	if cfg.TargetCA == "" {
 		return nil, nil
 	}
@@ -124,7 +125,7 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 	policy := Policy(r.Config)
 	run.AuthorizedBy, run.Policy = r.Config.Authorized.By, policy.JSON()
 	o := Identification(r.Config)
-	o.Run, o.Log = run, r.Log
+	o.Run, o.Log, o.RootCAs = run, r.Log, r.roots
 	r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...)
 	return err
 }
