@@ -185,42 +185,53 @@ func (p *deputy) coldRound(like []*user, role string) {
 	})
 }
 
-// narrow has a user call with her own token and then with one for less.
+const ruleStale = "delegation/stale"
+
+// narrow has one user call with a wide token and then with one for less.
 func (p *deputy) narrow() {
-	const rule = "delegation/stale"
-	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted && len(u.Claims.Scope) > 1 })
+	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted })
 	if i < 0 {
-		i = slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted && len(u.Claims.Scope) == 1 })
-	}
-	if i < 0 {
-		p.skip(rule, "no token can be narrowed", "let the test login server sign an identity, and give it two scopes")
+		p.skip(ruleStale, "no token can be narrowed", "let the test login server sign one of the first two identities")
 		return
 	}
 	u := p.pair()[i]
 	// Only the server knows which scope the call needs, so each is left out in turn.
 	for without := range slices.Backward(u.Claims.Scope) {
-		narrower := p.remint(u, func(t *Token) { t.Scope = slices.Delete(slices.Clone(t.Scope), without, without+1) })
-		var r reply
-		q := p.calling(u).named("%s calls %s with a narrower token", u, p.call)
-		p.bracket(narrower, traffic.Note{Kind: traffic.NoteLeg, Rule: rule, Step: q.step}, func() time.Duration {
-			// In her open session first, since that is one place to cache a credential.
-			// Under 2024-11-05 the token that opened the stream is the session's by design.
-			inSession := u.conn != nil && u.conn.stateful() && u.conn.transport == traffic.StreamableHTTP
-			if q.as = narrower; inSession {
-				r = p.do(u, q)
-			}
-			if !inSession || r.status >= 300 {
-				r = p.do(narrower, q)
-			}
-			return p.linger()
-		})
-		p.dismiss(narrower)
-		if r.accepted() {
-			p.driven = append(p.driven, rule)
+		if len(u.Claims.Scope) > 1 && p.rescoped(u, slices.Delete(slices.Clone(u.Claims.Scope), without, without+1), "narrower") {
 			return
 		}
 	}
-	p.skip(rule, "the server refused every narrower token", "give "+u.Name+" a scope that the call does not need")
+	// She has no scope to spare, and it is too late to fill the cache with more of
+	// hers, so a new user starts with more.
+	fresh := p.stranger(u, "wide")
+	if p.rescoped(fresh, append(slices.Clone(u.Claims.Scope), "crosstalk:wider"), "wider") && p.rescoped(fresh, u.Claims.Scope, "narrower") {
+		return
+	}
+	if len(u.Claims.Scope) != 1 || !p.rescoped(u, nil, "narrower") {
+		p.skip(ruleStale, "the server refused every narrower token", "give "+u.Name+" a scope that the call does not need")
+	}
+}
+
+// rescoped is a leg of u's with a token for the scope. It reports whether the
+// server accepted that.
+func (p *deputy) rescoped(u *user, scope []string, how string) bool {
+	variant := p.remint(u, func(t *Token) { t.Scope = scope })
+	defer p.dismiss(variant)
+	var r reply
+	q := p.calling(u).named("%s calls %s with a %s token", u, p.call, how)
+	p.bracket(variant, traffic.Note{Kind: traffic.NoteLeg, Rule: ruleStale, Step: q.step}, func() time.Duration {
+		// In her open session first, since that is one place to cache a credential.
+		// Under 2024-11-05 the token that opened the stream is the session's by design.
+		inSession := u.conn != nil && u.conn.stateful() && u.conn.transport == traffic.StreamableHTTP
+		if q.as = variant; inSession {
+			r = p.do(u, q)
+		}
+		if !inSession || r.status >= 300 {
+			r = p.do(variant, q)
+		}
+		return p.linger()
+	})
+	return r.accepted()
 }
 
 // faults has a user call while the login server fails. A cached token would hide

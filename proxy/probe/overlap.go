@@ -41,11 +41,9 @@ func (d *driver) overlap(users []*user, gap time.Duration, build func(*user) req
 }
 
 // overlapHeld is overlap with the first user's request kept open by one of the
-// holders. It reports whether that came about.
-func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) request) bool {
-	first, second := d.hold(users, holders, func(u *user) *exchange { return d.launch(u, build(u)) })
-	d.land(first, second)
-	return second != nil
+// holders.
+func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) request) {
+	d.land(d.hold(users, holders, func(u *user) *exchange { return d.launch(u, build(u)) }))
 }
 
 // hold starts the first user's request and, once what it causes is held, the

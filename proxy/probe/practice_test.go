@@ -3,6 +3,7 @@ package probe_test
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -124,6 +125,11 @@ func TestMinimalConfigs(t *testing.T) {
 func TestStdio(t *testing.T) {
 	run, wait := sideBySide(t)
 	defer wait()
+	run("no answer to server/discover", func(t *testing.T) {
+		r := stdioRig(t, practice.Options{Era: practice.Sessions}, "data")
+		r.Identities[0].Env = append(r.Identities[0].Env, "PROBE_TEST_DEAF=1")
+		r.run().want(analyzers.OK, "data/read")
+	})
 	for _, era := range eras[:2] {
 		for fault, rule := range map[practice.Fault]string{practice.ReadAnyNote: "data/read", practice.SubscribeAnyNote: "notification/resource"} {
 			run(fmt.Sprint(fault, "/", era), func(t *testing.T) {
@@ -177,6 +183,51 @@ func TestSharedVariableIsCaughtOnlyByOverlap(t *testing.T) {
 	}
 	if result := legs.Result(); result.Upstream.Attributed != 3 || result.Verdict == analyzers.Leak {
 		t.Errorf("the sequential legs gave %s with %+v", result.Verdict, result.Upstream)
+	}
+}
+
+func TestStaleNeedsNoScopeToSpare(t *testing.T) {
+	run, wait := sideBySide(t)
+	defer wait()
+	for _, scope := range [][]string{nil, {"orders:read"}} {
+		for fault, verdict := range map[practice.Fault]analyzers.Verdict{"": analyzers.OK, practice.CacheByUser: analyzers.Leak} {
+			run(fmt.Sprint(scope, fault), func(t *testing.T) {
+				r := practiceRig(t, practice.Options{Fault: fault, Habits: practice.Habits{CacheTokens: true}}, "delegation")
+				r.Identities[0].Claims.Scope, r.Identities[1].Claims.Scope = scope, scope
+				r.run().want(verdict, "delegation/stale")
+			})
+		}
+	}
+}
+
+// With a cache, A and B never reach the token endpoint again.
+func TestEveryRoundOverlapsDespiteACache(t *testing.T) {
+	t.Parallel()
+	o := practiceRig(t, practice.Options{Habits: practice.Habits{CacheTokens: true}}, "delegation").run().want(analyzers.OK)
+	held := slices.DeleteFunc(o.Rounds, func(r analyzers.Round) bool { return !strings.Contains(r.Step, "held") })
+	if len(held) != 4 || slices.ContainsFunc(held, func(r analyzers.Round) bool { return !r.Overlapped || r.Calls != 2 }) {
+		t.Errorf("got %+v", held)
+	}
+}
+
+func TestAdmissionUsesOnlySuppliedTokens(t *testing.T) {
+	run, wait := sideBySide(t)
+	defer wait()
+	for _, supplied := range []bool{false, true} {
+		run(fmt.Sprint(supplied), func(t *testing.T) {
+			r := practiceRig(t, practice.Options{Fault: practice.IgnoreAudience}, "admission")
+			sign := func(subject, audience string) probe.TokenSource {
+				return probe.StaticToken(must(r.login.Mint(login.Token{Subject: subject, Audience: []string{audience}})).Reveal())
+			}
+			r.Identities[0].Token, r.Identities[1].Token = sign("alice", serverAudience), sign("bob", serverAudience)
+			if !supplied {
+				r.run().want(analyzers.OK, "admission/signature").saying("probes.admission.foreign")
+				return
+			}
+			// Not A's, so that only storing something of his own can show that he is in.
+			r.Admission.Foreign = sign("carol", ordersAudience)
+			r.run().want(analyzers.Leak, "admission/foreign")
+		})
 	}
 }
 

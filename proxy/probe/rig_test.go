@@ -35,6 +35,12 @@ var keyDir string
 // TestMain doubles as the stdio server.
 func TestMain(m *testing.M) {
 	if user := os.Getenv("PROBE_TEST_USER"); user != "" {
+		if os.Getenv("PROBE_TEST_DEAF") != "" {
+			// Like an older server, it lets server/discover go unanswered.
+			for one := make([]byte, 1); one[0] != '\n'; {
+				must(os.Stdin.Read(one))
+			}
+		}
 		options := practice.Options{Era: practice.Era(os.Getenv("PROBE_TEST_ERA")), Fault: practice.Fault(os.Getenv("PROBE_TEST_FAULT"))}
 		dir := os.Getenv("PROBE_TEST_DIR")
 		if pids := os.Getenv("PROBE_TEST_PIDS"); pids != "" {
