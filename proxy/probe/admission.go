@@ -34,6 +34,7 @@ func (d *driver) driveAdmission() {
 	g := &gate{driver: d, errand: errands[d.a]}
 	hasRecord := g.errand.item != nil
 	if hasRecord {
+		d.do(d.a, g.errand.request) // a shared cache may be what opens it
 		d.freshConnection(d.a.conn, d.b.conn)
 		g.open = d.do(d.b, g.errand.named("%s asks for %s's record", d.b, d.a)).holds(g.errand.marker)
 	}

@@ -231,6 +231,16 @@ func TestAdmissionUsesOnlySuppliedTokens(t *testing.T) {
 	}
 }
 
+func TestAdmissionIsNotBlamedForAnOpenRecord(t *testing.T) {
+	t.Parallel()
+	for _, fault := range []practice.Fault{practice.ReadAnyNote, practice.SharedResultCache} {
+		o := practiceRig(t, practice.Options{Fault: fault}, "admission").run()
+		if o.Verdict != analyzers.Leak || slices.ContainsFunc(o.Findings, func(f analyzers.Finding) bool { return f.Class == "admission" }) {
+			t.Errorf("%s: %s", fault, o)
+		}
+	}
+}
+
 func TestLateAndBackgroundCalls(t *testing.T) {
 	run, wait := sideBySide(t)
 	defer wait()
