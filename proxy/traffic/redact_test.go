@@ -94,6 +94,14 @@ func TestSecretInBase64LeavesItsNeighboursReadable(t *testing.T) {
 	}
 }
 
+func TestEverySecretField(t *testing.T) {
+	r := newRecorder(t, Options{})
+	for name := range strings.FieldsSeq(`access_token refreshToken ID_TOKEN subject_token actor_token authToken bearer_token
+		registration_access_token client_secret client_assertion code_verifier device_code api_key X-Api-Key`) {
+		equal(t, r.Redact(name+"=s3"), name+"="+placeholder("s3"))
+	}
+}
+
 func TestSecretIsFoundAtEveryPosition(t *testing.T) {
 	r := newRecorder(t, Options{})
 	const shortest, window = "s3cr3t!!", 64 << 10

@@ -143,8 +143,13 @@ func nameBefore(text []byte) []byte {
 	for end > 0 && (text[end-1] == '"' || text[end-1] == '\\' || text[end-1] == '\'' || text[end-1] == ' ') {
 		end--
 	}
+	if end < 3 {
+		return nil
+	}
 	// Every secret field ends in one of these, which spares most names the look.
-	if end == 0 || strings.IndexByte("ntrey", text[end-1]|0x20) < 0 {
+	switch ending := [3]byte{text[end-3] | 0x20, text[end-2] | 0x20, text[end-1] | 0x20}; string(ending[:]) {
+	case "ken", "ret", "ion", "ier", "ode", "key":
+	default:
 		return nil
 	}
 	start := end
