@@ -75,9 +75,9 @@ func workday(s *stage) {
 func TestWatchedWorkday(t *testing.T) {
 	sharing := rules.Sharing{Default: rules.Private, Private: privateNotes.Private}
 	visible := []practice.Fault{
-		practice.ReadAnyNote, practice.ListAllNotes, practice.EditAnyNote,
+		practice.ReadAnyNote, practice.ListAllNotes, practice.CompleteAllNotes, practice.EditAnyNote, practice.DeleteAnyNote,
 		practice.BroadcastProgress, practice.BroadcastLogs, practice.AskNewestSession, practice.UnboundSession, practice.SessionAsLogin,
-		practice.SharedUpstreamSession, practice.SharedResultCache, practice.PublicCacheScope,
+		practice.SharedUpstreamSession, practice.UnboundDraft, practice.UnboundCursor, practice.SharedResultCache, practice.PublicCacheScope,
 		practice.EchoUpstreamToken, practice.EchoRecentRequests, practice.IgnoreExpiry, practice.IgnoreAudience, practice.IgnoreSignature,
 	}
 	for _, scenario := range practice.Scenarios() {
