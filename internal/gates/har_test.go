@@ -128,7 +128,8 @@ func TestHAR(t *testing.T) {
 			audit(t, practice.Options{}, false).wantClean("data/read", "notification/resource")
 		})
 		t.Run(name+"/read leak in a JSON reply", func(t *testing.T) {
-			audit(t, practice.Options{Fault: practice.ReadAnyNote, Habits: practice.Habits{JSONReplies: true}}, false).wantLeaks("data/read")
+			audit(t, practice.Options{Fault: practice.ReadAnyNote, Habits: practice.Habits{JSONReplies: true}}, false).
+				wantRules(analyzers.Leak, "data/read").wantRules(analyzers.OK, "notification/resource", "response/reply", "session/borrowed")
 		})
 		t.Run(name+"/update leak on a stream", func(t *testing.T) {
 			audit(t, practice.Options{Fault: practice.BroadcastUpdates}, false).wantLeaks("notification/resource")
