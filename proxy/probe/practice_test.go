@@ -26,9 +26,10 @@ func scenarioRig(t *testing.T, s practice.Scenario, o practice.Options) *rig {
 	return r
 }
 
-// sideBySide runs subtests all at once: they mostly wait, and t.Parallel would
-// allow only as many as there are cores.
+// sideBySide runs eight subtests at once: they mostly wait, and t.Parallel alone
+// would allow only as many as there are cores.
 func sideBySide(t *testing.T) (run func(name string, test func(*testing.T)), wait func()) {
+	t.Parallel()
 	slots := make(chan struct{}, 8)
 	run = func(name string, test func(*testing.T)) {
 		slots <- struct{}{}
