@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/goccy/go-yaml"
 	"go.uber.org/goleak"
+	"go.yaml.in/yaml/v3"
 
 	"github.com/crosstalk/crosstalk/analyzers"
 	"github.com/crosstalk/crosstalk/internal/practice"
@@ -66,7 +66,9 @@ func must[T any](value T, err error) T {
 
 func config(text string) probe.Config {
 	var file struct{ Probes probe.Config }
-	if err := yaml.UnmarshalWithOptions([]byte(text), &file, yaml.Strict()); err != nil {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&file); err != nil {
 		panic(err)
 	}
 	return file.Probes
