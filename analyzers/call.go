@@ -8,6 +8,13 @@ import (
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
+// maxSearched is the size up to which a request is searched once for each of a
+// reply's values, and maxBorrowed how many of its values may be handles.
+const (
+	maxSearched = 16 << 10
+	maxBorrowed = 32
+)
+
 // exchange is one HTTP request and all that came back on it.
 type exchange struct {
 	request *traffic.Event
@@ -70,6 +77,9 @@ func (c *call) attempts(class string) string {
 	}
 	return c.note.Rule
 }
+
+// sends reports whether a call may hold some text. A large one is not searched.
+func (c *call) sends(text string) bool { return len(c.raw) > maxSearched || holds(c.raw, text) }
 
 // key is the same for calls that ask the same thing.
 func (c *call) key() uint64 {

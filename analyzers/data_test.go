@@ -85,6 +85,17 @@ func TestData(t *testing.T) {
 			s.about(bob, traffic.NoteAttempt, "data/read", "1")
 			s.send(bob, toolCall(1, "get", "{}")).reply(200, result(1, `{"isError":true,"content":[{"text":"Error executing tool get: not found"}]}`))
 		}, want: "run=ok"},
+		scenario{name: "one value turns out shared, the other does not", policy: sharing("", "board://team"), play: func(s *script) {
+			s.save(alice, id1)
+			s.save(alice, secret)
+			s.tool(bob, "get", "{}", id1+" "+secret)
+			s.read(bob, "board://team", id1)
+		}, want: inferred},
+		scenario{name: "the only value turns out shared", policy: sharing("", "board://team"), play: func(s *script) {
+			s.save(alice, id1)
+			s.tool(bob, "get", "{}", id1)
+			s.read(bob, "board://team", id1)
+		}},
 		scenario{name: "an echo", policy: private, play: func(s *script) {
 			eachOwn(s)
 			s.tool(bob, "echo", field("text", secret), secret)

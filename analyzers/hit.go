@@ -1,10 +1,14 @@
 package analyzers
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 )
+
+// maxMerged is how many further hits of one owner a message keeps in mind.
+const maxMerged = 8
 
 // hit is something of another user's in a message: a value or a URI.
 type hit struct {
@@ -16,6 +20,8 @@ type hit struct {
 	proof   Evidence
 	settle  []Setting
 	recheck func() Basis
+	// others counts the hits that were merged into this one.
+	others int
 	// key and value are set for a value.
 	key   distinct.Key
 	value value
@@ -25,13 +31,24 @@ type hit struct {
 func (m *message) hit(h hit) {
 	for i, known := range m.hits {
 		if known.owner == h.owner {
-			if h.rank() > known.rank() {
-				m.hits[i] = h
-			}
+			m.hits[i] = merge(known, h)
 			return
 		}
 	}
 	m.hits = append(m.hits, h)
+}
+
+// merge returns the better of two hits, which stands for as long as either does.
+func merge(best, other hit) hit {
+	others := best.others + 1
+	if other.rank() > best.rank() {
+		best, other = other, best
+	}
+	if first, second := best.recheck, other.recheck; others <= maxMerged && first != nil && second != nil {
+		best.recheck = func() Basis { return stronger(first(), second()) }
+	}
+	best.others = others
+	return best
 }
 
 // rank prefers the better basis, and then what a user wrote to an id or a URI.
@@ -42,8 +59,9 @@ func (h *hit) rank() int {
 	return 2 * h.basis.strength()
 }
 
-// found judges one sighting of a value, in one layer of one of a message's strings.
-func (vs *values) found(m *message, key distinct.Key, text, layer string) {
+// found judges one sighting of a value, in one layer of one of a message's
+// strings. Shown is when that very layer was first shown, or 0.
+func (vs *values) found(m *message, key distinct.Key, text, layer string, shown uint64) {
 	v, ok := vs.sent.get(key)
 	if !ok {
 		return
@@ -61,7 +79,7 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string) {
 		vs.flag(key, public) // it stands in two users' own things, so it is boilerplate
 		return
 	}
-	if shown, ok := vs.documents.get(hashText(layer)); ok && shown < v.seq && !v.is(authored) {
+	if shown != 0 && shown < v.seq && !v.is(authored) {
 		vs.flag(key, public) // she was quoting this very text
 	}
 	// A private tool gives out only the caller's own; a resource of the
@@ -70,13 +88,21 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string) {
 	to := m.to
 	recheck := func() Basis { return vs.basis(key, v, to, leftPrivately) }
 	basis := recheck()
-	if basis == "" || vs.echoes(m, key, v, text, layer) {
+	if basis == "" {
 		return
 	}
-	if vs.relate(key, m.to, gotIt); m.to.mayReceive(v.from.user) {
+	// A long document has a hit in every sentence, and a few are enough.
+	h := hit{owner: v.from.user, basis: basis, noun: "data", recheck: recheck, key: key, value: v}
+	needless := m.to.mayReceive(h.owner) || slices.ContainsFunc(m.hits, func(known hit) bool {
+		return known.owner == h.owner && known.rank() >= h.rank() && known.others >= maxMerged
+	})
+	if !needless && vs.echoes(m, key, v, text, layer) {
 		return
 	}
-	h := hit{owner: v.from.user, basis: basis, text: clone(text), noun: "data", recheck: recheck, key: key, value: v}
+	if vs.relate(key, m.to, gotIt); needless {
+		return
+	}
+	h.text = clone(text)
 	switch {
 	case v.is(authored):
 		h.proof = given(v.seq, h.owner, "read "+quoted(h.text)+" from "+v.from.what, h.text)
@@ -142,12 +168,12 @@ func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool)
 
 // echoes reports whether the recipient is only getting back what he sent.
 func (vs *values) echoes(m *message, key distinct.Key, v value, text, layer string) (echo bool) {
-	if m.call != nil && (holds(m.call.raw, text) || v.is(address) && m.call.stores) {
-		return true
-	}
 	// To have asked for an id once is no excuse for its turning up in a list.
 	lists := m.call != nil && (m.call.origin.lists || m.call.method == "completion/complete")
 	if m.to.known() && vs.relation(key, m.to)&sentToo != 0 && (!lists || !v.is(address|authored)) {
+		return true
+	}
+	if m.call != nil && (holds(m.call.raw, text) || v.is(address) && m.call.stores) {
 		return true
 	}
 	if v.is(planted) {

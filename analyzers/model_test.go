@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -245,5 +246,28 @@ func BenchmarkCall(b *testing.B) {
 			Body: []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"` + value + `"}}}`)})
 		s.emit(traffic.Event{Kind: traffic.KindResponse, Exchange: 1, Status: 200, Done: true,
 			Body: []byte(`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"` + value + " " + prose + `"}]}}`)})
+	}
+}
+
+// BenchmarkDocument shows that the cost of a large leaked or echoed text grows
+// with its size alone.
+func BenchmarkDocument(b *testing.B) {
+	for _, sentences := range []int{10_000, 100_000} {
+		var document strings.Builder
+		for i := range sentences {
+			fmt.Fprintf(&document, "Line %d of the report is about %016x. ", i, rand.Uint64())
+		}
+		b.Run(fmt.Sprint(sentences), func(b *testing.B) {
+			b.SetBytes(int64(document.Len()))
+			for b.Loop() {
+				s := newScript(private)
+				s.save(alice, document.String())
+				s.tool(bob, "get", "{}", document.String())
+				s.tool(bob, "echo", field("text", document.String()), document.String())
+				s = newScript(private)
+				s.tool(alice, "open", "{}", document.String())
+				s.tool(bob, "list", field("text", document.String()), document.String())
+			}
+		})
 	}
 }

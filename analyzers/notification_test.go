@@ -55,6 +55,18 @@ func TestResourceUpdates(t *testing.T) {
 			s.send(bob, request(1, "resources/subscribe", field("uri", "doc://7"))).reply(200, failure(1, "forbidden"))
 			s.get(bob).push(updated("doc://7"))
 		}, want: "leak " + rule + " alice>bob refused"},
+		scenario{name: "forbidden to read it before she subscribed, yet told", play: func(s *script) {
+			s.send(bob, request(1, "resources/read", field("uri", "doc://7"))).reply(200, failure(1, "Access denied"))
+			s.listen(alice, "doc://7")
+			s.listen(bob, "doc://7").push(updated("doc://7"))
+		}, want: "leak " + rule + " alice>bob refused"},
+		scenario{name: "both waited for it to exist", play: func(s *script) {
+			for _, who := range []*traffic.Credential{alice, bob} {
+				s.listen(who, "doc://7")
+				s.send(who, request(1, "resources/read", field("uri", "doc://7"))).reply(200, failure(1, "not found"))
+			}
+			s.listen(bob, "doc://7").push(updated("doc://7"))
+		}},
 		scenario{name: "her second device", policy: byName, play: func(s *script) {
 			s.listen(alice, hers)
 			s.listen(token("alice", refreshed)).push(updated(hers))

@@ -68,6 +68,11 @@ func replyOutcome(status int, reply *envelope) outcome {
 	return refused
 }
 
+// forbidden reports whether a refusal is about access, not existence.
+func (c *call) forbidden() bool {
+	return c.exchange.status == http.StatusForbidden || c.reply != nil && nameHas(c.reply.wording(), "forbidden denied permission")
+}
+
 // wording returns the text of a reply, without its structure.
 func (e *envelope) wording() string {
 	var text strings.Builder

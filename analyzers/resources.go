@@ -27,6 +27,8 @@ type use struct {
 	asked                       int
 	subscribed, read            uint64
 	refusedRead, refusedUpdates uint64
+	// lacked says that a read of his has failed, perhaps before the resource existed.
+	lacked bool
 	// listed says that a list of his showed it before a probe had anyone create it.
 	listed bool
 	// heard is the last update.
@@ -113,7 +115,7 @@ func (rs *resources) asked(c *call) {
 func (rs *resources) ended(c *call) {
 	seq := rs.audit.now.Seq
 	// A refusal says something about a resource only if it is not about the
-	// credential, and someone else could have the resource at that time.
+	// credential, and says "forbidden" or came while someone else could have it.
 	denied := c.outcome == refused && c.exchange.status != http.StatusUnauthorized
 	for _, uri := range c.subscribes() {
 		r, own := rs.use(uri, c.user)
@@ -126,7 +128,7 @@ func (rs *resources) ended(c *call) {
 			own.subscribed, own.refusedUpdates, r.first = seq, 0, cmp.Or(r.first, own)
 		case c.outcome == accepted || c.outcome == refused:
 			own.asked--
-			if (denied || c.outcome == accepted) && r.other(c.user, func(u *use) bool { return u.subscribed > 0 }) != nil {
+			if denied && c.forbidden() || (denied || c.outcome == accepted) && r.other(c.user, func(u *use) bool { return u.subscribed > 0 }) != nil {
 				own.refusedUpdates = seq
 			}
 		}
@@ -141,8 +143,11 @@ func (rs *resources) ended(c *call) {
 	switch r, own := rs.use(c.uri, c.user); {
 	case c.outcome == accepted:
 		own.read, own.refusedRead, r.first = seq, 0, cmp.Or(r.first, own)
-	case denied && r.other(c.user, func(u *use) bool { return u.read > 0 }) != nil:
+	case denied && (c.forbidden() || r.other(c.user, func(u *use) bool { return u.read > 0 || u.subscribed > 0 && !u.lacked }) != nil):
 		own.refusedRead = seq
+		fallthrough
+	default:
+		own.lacked = true
 	}
 }
 

@@ -171,7 +171,7 @@ func fits(m *message, other *call) bool {
 		})
 		return found || c.uri != not.uri && c.uri != "" && hasWord(m.result, c.uri) || c.user.namedIn(m.result) && !c.user.namedIn(not.raw)
 	}
-	return own.method == other.method && own.name == other.name && repeats(other, own) && !repeats(own, other)
+	return own.method == other.method && own.name == other.name && len(own.raw)+len(other.raw) < maxSearched && repeats(other, own) && !repeats(own, other)
 }
 
 func (r *responses) ended(c *call) {

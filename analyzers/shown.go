@@ -18,7 +18,9 @@ func (vs *values) show(m *message, from *origin, field, text string) {
 	}
 	if known {
 		// A second user's being shown it unasked is what makes it public.
-		unasked := m.call != nil && !holds(m.call.raw, text) && (vs.relation(key, m.to)&sentToo == 0 || m.call.origin.lists || m.call.origin.site == first.from.site)
+		v, sent := vs.sent.get(key)
+		asked := sent && v.from.user == m.to || vs.relation(key, m.to)&sentToo != 0
+		unasked := m.call != nil && (!asked || (m.call.origin.lists || m.call.origin.site == first.from.site) && !m.call.sends(text))
 		if unasked && !m.to.mayReceive(first.from.user) && !vs.ownedByAnother(key, m) {
 			first.flags |= common
 			vs.shown.update(key, first)
@@ -78,12 +80,8 @@ func (vs *values) heard(m *message) {
 			return
 		}
 		distinct.Layers(text, func(layer string, readable bool) {
-			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer) })
-			if len(layer) > maxShownSentence && m.call != nil && !m.call.stores {
-				if document := hashText(layer); !vs.documents.has(document) {
-					vs.documents.put(document, m.event.Seq)
-				}
-			}
+			shown := vs.document(m, layer)
+			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer, shown) })
 			if readable && field != "progressToken" && m.uri == "" {
 				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
 				if distinct.Tokens(layer, sight); private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
@@ -95,4 +93,17 @@ func (vs *values) heard(m *message) {
 	for _, s := range sightings {
 		vs.show(m, from, s.field, s.text)
 	}
+}
+
+// document returns when a long text was first shown, or 0 if this is the first time.
+func (vs *values) document(m *message, text string) uint64 {
+	if len(text) <= maxShownSentence || m.call == nil || m.call.stores {
+		return 0
+	}
+	key := hashText(text)
+	shown, ok := vs.documents.get(key)
+	if !ok {
+		vs.documents.put(key, m.event.Seq)
+	}
+	return shown
 }

@@ -187,16 +187,27 @@ func (us *users) add(id traffic.Identity, name string) *user {
 	if us.taken[u.name] {
 		u.name += " " + id.Subject
 	}
-	// A second holder of a name is not trusted for it: anyone can be "admin" at
-	// an issuer of their own.
-	trusted := us.audit.policy.Sharing.Trusted
-	u.trusted = slices.Contains(trusted, u.name) || slices.Contains(trusted, id.Subject) && !us.subjectTaken(id)
+	u.trusted = us.trusts(u, name != "")
 	us.taken[u.name], us.byID[id], us.all = true, u, append(us.all, u)
 	return u
 }
 
-func (us *users) subjectTaken(id traffic.Identity) bool {
-	return slices.ContainsFunc(us.named(id.Subject), func(u *user) bool { return u.id.Subject == id.Subject })
+// trusts reports whether the policy trusts a new user. Anyone can be "admin" at
+// an issuer of their own, so a subject that two users have settles nothing.
+func (us *users) trusts(u *user, configured bool) bool {
+	trusted, subject := us.audit.policy.Sharing.Trusted, u.id.Subject
+	if configured && slices.Contains(trusted, u.name) {
+		return true
+	}
+	if !slices.Contains(trusted, subject) || us.audit.policy.Names[subject].Issuer != "" && us.audit.policy.Names[subject] != u.id {
+		return false
+	}
+	if slices.ContainsFunc(us.named(subject), func(other *user) bool { return other.id.Subject == subject }) {
+		us.audit.ledger.gap("sharing.trusted lists "+quoted(subject)+", and users of two issuers have that subject",
+			"list the trusted one under identities with its issuer, and trust it by that name")
+		return false
+	}
+	return true
 }
 
 func (us *users) learn(u *user, c *traffic.Credential) {

@@ -198,7 +198,7 @@ func (vs *values) send(c *call, field, text string, flags valueFlags) {
 				c.redeems = rule
 			}
 			vs.shown.update(key, first)
-		} else if !first.is(common) && first.from.user.known() {
+		} else if !first.is(common) && first.from.user.known() && len(c.borrowed) < maxBorrowed {
 			c.borrowed = append(c.borrowed, borrowing{first, key, text, field})
 		}
 	}

@@ -48,6 +48,10 @@ func TestVerdicts(t *testing.T) {
 		}, want: "run=inconclusive, data/read=inconclusive", doubt: "names no user"},
 		scenario{name: "handshakes exercise nothing", play: func(s *script) { s.connect(alice, bob) }, want: "run=inconclusive", doubt: "no rule was exercised"},
 		scenario{name: "a required class", policy: rules.Policy{Require: []string{"data", "task"}}, play: eachOwn, want: "run=inconclusive, data/read=ok", doubt: "task is required"},
+		scenario{name: "a trusted subject at two issuers", policy: rules.Policy{Sharing: rules.Sharing{Trusted: []string{"bob"}}}, play: func(s *script) {
+			s.save(token("bob", otherIssuer), "x")
+			eachOwn(s)
+		}, want: "run=inconclusive", doubt: "two issuers"},
 		scenario{name: "a gap", play: gap(), want: "run=inconclusive, data/read=inconclusive", doubt: "too large"},
 		scenario{name: "a gap in another class", play: gap("delegation"), want: "run=inconclusive, data/read=ok"},
 		scenario{name: "a control that holds", play: step(traffic.NoteControl, 200, result(1, text(secretB))), want: "run=ok"},
