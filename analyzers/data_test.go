@@ -171,6 +171,14 @@ func TestListing(t *testing.T) {
 			s.read(alice, "note://all", "milk")
 			list(s, bob, "note://all")
 		}},
+		scenario{name: "a URI with the id of what she stored", play: func(s *script) {
+			s.tool(alice, "save", field("text", secret), id1)
+			list(s, bob, "note://"+id1)
+		}, want: "inconclusive listing/items alice>bob inferred"},
+		scenario{name: "a URI with an id that has nothing of hers behind it", play: func(s *script) {
+			s.tool(alice, "create_room", "{}", id1)
+			list(s, bob, "room://"+id1)
+		}},
 		scenario{name: "a search tool", play: func(s *script) {
 			s.save(alice, secret)
 			s.tool(bob, "searchNotes", field("q", "k3"), secret)

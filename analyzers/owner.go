@@ -43,7 +43,8 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 			rs.declareID(uri, m.to)
 		}
 	case m.to.mayReceive(h.owner) || holds(m.call.raw, uri):
-	case h.basis == Inferred && (!strings.EqualFold(field, "uri") || h.key != 0):
+	case h.basis == Inferred && (!strings.EqualFold(field, "uri") || m.call.origin.shared || h.key != 0 && !rs.audit.values.isRecord(h.key)):
+		// A link may name anyone, and an id with nothing of hers behind it may be public.
 	case h.basis == Planted && (m.call.stores || !distinct.Random(uri) && !h.owner.namedIn(uri) && !rs.appeared(m, uri, h)):
 		// Where each user's ids count from 1, the recipient has a note://1 too.
 	case h.basis == Declared && rs.audit.policy.on(uri).subject == "" && !distinct.Random(uri):
@@ -172,6 +173,11 @@ func (vs *values) creatorOf(uri string) (first value, key distinct.Key) {
 		}
 	})
 	return first, key
+}
+
+func (vs *values) isRecord(key distinct.Key) bool {
+	first, _ := vs.shown.get(key)
+	return first.is(recordID)
 }
 
 // proof is the best evidence that a URI is its owner's.
