@@ -125,7 +125,7 @@ func (cs *caches) repeated(m *message) {
 		}
 		return
 	}
-	if m.own != nil || addresses(c, owner) || c.origin.lists && !m.to.stores {
+	if m.own != nil || m.listsOwn || addresses(c, owner) || c.origin.lists && !m.to.stores {
 		return // a list of everything, or his asking for hers, explains it without a cache
 	}
 	found := m.crossing(rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",

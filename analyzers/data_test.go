@@ -179,6 +179,12 @@ func TestListing(t *testing.T) {
 			s.tool(alice, "create_room", "{}", id1)
 			list(s, bob, "room://"+id1)
 		}},
+		scenario{name: "one list of everyone's is no cache", play: func(s *script) {
+			s.tool(alice, "save", field("text", secret), id1)
+			s.tool(bob, "save", field("text", secretB), id2)
+			list(s, alice, "note://"+id1)
+			list(s, bob, "note://"+id1)
+		}, want: "inconclusive listing/items alice>bob inferred, inconclusive listing/items bob>alice inferred"},
 		scenario{name: "a search tool", play: func(s *script) {
 			s.save(alice, secret)
 			s.tool(bob, "searchNotes", field("q", "k3"), secret)

@@ -38,7 +38,8 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 	}
 	switch {
 	case !found:
-		if own := rs.find(uri).of(m.to); own != nil && own.created > 0 || m.to.namedIn(uri) {
+		first, made := rs.audit.values.creatorOf(uri)
+		if own := rs.find(uri).of(m.to); own != nil && own.created > 0 || m.to.namedIn(uri) || made != 0 && first.from.user == m.to {
 			m.listsOwn = true
 			rs.declareID(uri, m.to)
 		}

@@ -117,7 +117,7 @@ func basisText(b analyzers.Basis) string {
 		analyzers.Planted:  "a probe's own marker or record shows whose it is",
 		analyzers.Declared: "the config says that it is private",
 		analyzers.Refused:  "the server had refused the recipient this very thing",
-		analyzers.Inferred: "only its owner ever sent it, or it names its owner",
+		analyzers.Inferred: "only its owner ever sent it or was given it, or it names its owner",
 	}[b]
 	return joined(": ", string(b), meaning)
 }

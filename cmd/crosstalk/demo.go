@@ -74,7 +74,8 @@ func (a *app) demo(names []string, all bool) error {
 	if err := checkReports(a.flags.reports, a.flags.capture); err != nil {
 		return err
 	}
-	recording, err := newLateCapture(a.flags.capture, a.flags.overwrite, a.Error)
+	// The demo is over in a moment, so the error that close returns is soon enough.
+	recording, err := newLateCapture(a.flags.capture, a.flags.overwrite, func(error) {})
 	if err != nil {
 		return err
 	}
