@@ -13,8 +13,9 @@ const (
 	maxQueued      = 2048
 	maxQueuedBytes = 8 << 20
 	// linger is how long events gather between batches. Waking a goroutine for
-	// each one would cost more than observing it.
-	linger = 2 * time.Millisecond
+	// each one would cost more than observing it, and in a long batch the
+	// analyzers' tables stay in the processor's cache.
+	linger = 10 * time.Millisecond
 )
 
 // queue orders events and delivers them in batches on its own goroutine.
@@ -123,7 +124,7 @@ func (q *queue) run() {
 // gather waits for a batch, and leaves spare to be filled next. It keeps looking
 // for a while before it sleeps, so that no tap pays for waking it mid-traffic.
 func (q *queue) gather(timer *time.Timer, spare []*Event) (batch []*Event, last bool) {
-	const looks = 100
+	const looks = 20
 	for look := 1; len(batch) == 0; look++ {
 		timer.Reset(linger)
 		select {
