@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"fmt"
-	"net/http"
 	"slices"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -101,8 +100,8 @@ func (cs *caches) repeated(m *message) {
 	l, c, key := cs.audit.ledger, m.call, m.call.key()
 	last, seen := cs.answers.get(key)
 	repeats := seen && last.from.user != m.to
-	if c.outcome == refused && repeats && last.own != 0 && c.exchange.status != http.StatusUnauthorized {
-		cs.audit.values.relate(last.own, m.to, refusedIt)
+	if c.denied() && repeats && last.own != 0 {
+		cs.audit.values.refuse(last.own, c)
 	}
 	if !m.succeeds() {
 		return

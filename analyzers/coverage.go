@@ -19,10 +19,11 @@ func (cv *coverage) add(kind, name string, u *user) {
 	if kind == "resource" {
 		name = generalize(name)
 	}
+	name = brief(name)
 	callers, known := (*cv)[Coverage{Kind: kind, Name: name}]
 	if !known && len(*cv) < maxCoverage && name != "" {
 		callers = map[*user]bool{}
-		(*cv)[Coverage{Kind: kind, Name: brief(name)}] = callers
+		(*cv)[Coverage{Kind: kind, Name: name}] = callers
 	}
 	if callers != nil && u.known() {
 		callers[u] = true

@@ -85,8 +85,8 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string, shown 
 	// A private tool gives out only the caller's own; a resource of the
 	// recipient's may be an inbox.
 	leftPrivately := exit.private && m.call != nil && m.call.method != "resources/read"
-	to := m.to
-	recheck := func() Basis { return vs.basis(key, v, to, leftPrivately) }
+	to, era := m.to, vs.era
+	recheck := func() Basis { return vs.basis(key, v, to, era, leftPrivately) }
 	basis := recheck()
 	if basis == "" {
 		return
@@ -127,7 +127,7 @@ func (vs *values) returned(m *message, key distinct.Key, v value, text string) {
 		vs.flag(key, declared)
 	}
 	m.remembers = m.remembers || m.call != nil && v.seq < m.call.event.Seq && !v.is(address)
-	own := ownValue{v, key, text, vs.basis(key, v, nil, false)}
+	own := ownValue{v, key, text, vs.basis(key, v, nil, 0, false)}
 	if m.own == nil || own.basis.strength() > m.own.basis.strength() || m.own.is(address) {
 		m.own = new(own)
 	}
@@ -142,7 +142,7 @@ type ownValue struct {
 }
 
 // basis says how a value is known not to be the recipient's, or "" if it is not.
-func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool) Basis {
+func (vs *values) basis(key distinct.Key, v value, to *user, era uint64, leftPrivately bool) Basis {
 	// The flag common is taken from the moment of the sighting: a recipient who
 	// sends the value afterwards has learned it from the leak.
 	now, ok := vs.sent.get(key)
@@ -160,7 +160,7 @@ func (vs *values) basis(key distinct.Key, v value, to *user, leftPrivately bool)
 		return Declared
 	case now.is(shared):
 		return ""
-	case to != nil && vs.relation(key, to)&refusedIt != 0:
+	case vs.refusals.has(refusal{held[distinct.Key]{key, to}, era}):
 		return Refused
 	}
 	return Inferred

@@ -68,6 +68,24 @@ func replyOutcome(status int, reply *envelope) outcome {
 	return refused
 }
 
+// denied reports whether a call was refused for what it asked, and not for its
+// credential or for want of a session.
+func (c *call) denied() bool {
+	switch status := c.exchange.status; {
+	case c.outcome != refused || status == http.StatusUnauthorized || status == http.StatusNotFound && c.event.Session != "":
+		return false
+	case status == http.StatusBadRequest && c.reply != nil:
+		return !nameHas(c.reply.wording(), "session initialized initialize")
+	}
+	return true
+}
+
+// changesAccess reports whether a tool, by its name, may have changed who can have what.
+func (c *call) changesAccess() bool {
+	return c.outcome == accepted && c.origin.creates &&
+		nameHas(c.name, "share unshare sharing grant revoke invite publish unpublish assign transfer access permission permissions member collaborator visibility role")
+}
+
 // forbidden reports whether a refusal is about access, not existence.
 func (c *call) forbidden() bool {
 	return c.exchange.status == http.StatusForbidden || c.reply != nil && nameHas(c.reply.wording(), "forbidden denied permission")

@@ -86,12 +86,16 @@ func (rs *resources) owner(uri string, to *user, updates bool) (hit, bool) {
 	uri = clone(uri)
 	h.text, h.noun = uri, brief(uri)
 	if h.basis != Refused { // a later grant does not excuse what came before it
-		owner := h.owner
+		owner, basis, era := h.owner, h.basis, rs.audit.values.era
 		h.recheck = func() Basis {
-			if later := rs.ownerNow(uri, to, updates); later.owner == owner {
+			switch later := rs.ownerNow(uri, to, updates); {
+			case later.owner != owner:
+				return ""
+			case later.basis == Refused && era != rs.audit.values.era:
+				return basis // he may have been shut out since
+			default:
 				return later.basis
 			}
-			return ""
 		}
 	}
 	return h, true
@@ -127,7 +131,8 @@ func (rs *resources) ownerNow(uri string, to *user, updates bool) hit {
 	case stance.shared:
 		return hit{}
 	}
-	if own := r.of(to); own != nil && r.first != nil && r.first.user != to && (own.refusedRead > 0 || updates && own.refusedUpdates > 0 && own.asked == 0) {
+	era := rs.audit.values.era
+	if own := r.of(to); own != nil && r.first != nil && r.first.user != to && (own.refusedRead > era || updates && own.refusedUpdates > era && own.asked == 0) {
 		return hit{owner: r.first.user, basis: Refused, proof: given(max(own.refusedRead, own.refusedUpdates), to, "was refused "+brief(uri), "")}
 	}
 	return rs.inferOwner(uri, to)

@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"cmp"
-	"net/http"
 	"slices"
 
 	"github.com/tidwall/gjson"
@@ -116,7 +115,7 @@ func (rs *resources) ended(c *call) {
 	seq := rs.audit.now.Seq
 	// A refusal says something about a resource only if it is not about the
 	// credential, and says "forbidden" or came while someone else could have it.
-	denied := c.outcome == refused && c.exchange.status != http.StatusUnauthorized
+	denied := c.denied()
 	for _, uri := range c.subscribes() {
 		r, own := rs.use(uri, c.user)
 		granted := c.outcome == accepted
@@ -143,7 +142,7 @@ func (rs *resources) ended(c *call) {
 	switch r, own := rs.use(c.uri, c.user); {
 	case c.outcome == accepted:
 		own.read, own.refusedRead, r.first = seq, 0, cmp.Or(r.first, own)
-	case denied && (c.forbidden() || r.other(c.user, func(u *use) bool { return u.read > 0 || u.subscribed > 0 && !u.lacked }) != nil):
+	case denied && (c.forbidden() || own.read == 0 && r.other(c.user, func(u *use) bool { return u.read > 0 || u.subscribed > 0 && !u.lacked }) != nil):
 		own.refusedRead = seq
 		fallthrough
 	default:

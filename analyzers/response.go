@@ -1,7 +1,6 @@
 package analyzers
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +15,8 @@ type suspicion struct {
 	// misrouted is the finding if she is never answered, and otherwise the one if she is.
 	misrouted crossing
 	otherwise *crossing
+	// loose says that only content which may be common to both ties the reply to her.
+	loose bool
 }
 
 // responses watches where replies and the server's own requests go.
@@ -123,9 +124,12 @@ func (r *responses) addressed(m *message) {
 		if rival.outcome != pending && m.call.attempts("response") == "" && rival.event.Seq < m.call.event.Seq && !m.holdsFrom(rival) {
 			continue // she had given up before he asked
 		}
+		if resultKeys[rival.method] != "" && m.shapedFor(m.call, rival) {
+			continue
+		}
 		var s suspicion
 		if h, hers := m.claimFrom(rival.user); hers {
-			s = suspicion{r.misrouted(m, rival, h.text), new(h.crossing(contentRule(m), m))}
+			s = suspicion{r.misrouted(m, rival, h.text), new(h.crossing(contentRule(m), m)), h.basis == Inferred && h.value.seq != rival.event.Seq && !fits(m, rival)}
 			if m.call.attempts("response") != "" && h.value.seq == rival.event.Seq && m.own == nil {
 				l.cross(s.misrouted)
 				continue
@@ -155,6 +159,12 @@ var resultKeys = map[string]string{
 	"resources/list": "resources", "prompts/list": "prompts", "initialize": "protocolVersion", "completion/complete": "completion",
 }
 
+// shapedFor reports whether a result has the shape for one request and not for another.
+func (m *message) shapedFor(c, not *call) bool {
+	key, other := resultKeys[c.method], resultKeys[not.method]
+	return key != other && key != "" && member(m.result, key).Exists() && !member(m.result, other).Exists()
+}
+
 // fits reports whether a reply answers another request better than the one that
 // it came for: by its shape, or by repeating that request's words and not its own.
 func fits(m *message, other *call) bool {
@@ -163,7 +173,7 @@ func fits(m *message, other *call) bool {
 		return false
 	}
 	if mine, theirs := resultKeys[own.method], resultKeys[other.method]; mine != theirs && theirs != "" {
-		return member(m.result, theirs).Exists() && !member(m.result, mine).Exists()
+		return m.shapedFor(other, own)
 	}
 	repeats := func(c, not *call) (found bool) {
 		distinct.Strings(c.arguments, func(field, text string) {
@@ -184,14 +194,18 @@ func (r *responses) ended(c *call) {
 	case c.outcome == unanswered || c.reply == nil:
 		r.audit.ledger.cross(s.misrouted)
 	case slices.ContainsFunc(c.reply.crossed, func(h hit) bool { return h.owner == s.misrouted.recipient && h.value.from != nil }) && c.reply.own == nil:
-		r.audit.ledger.cross(s.misrouted) // the two replies were swapped
+		// The two replies were swapped, unless each may read what the other wrote.
+		if swap := &s.misrouted; s.loose {
+			swap.basis, swap.recheck, swap.settle = s.otherwise.basis, s.otherwise.recheck, s.otherwise.settle
+		}
+		r.audit.ledger.cross(s.misrouted)
 	case s.otherwise != nil:
 		r.audit.ledger.cross(*s.otherwise)
 	}
 }
 
 func (r *responses) settle(l *ledger) {
-	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), func(a, b *call) int { return cmp.Compare(a.event.Seq, b.event.Seq) }) {
+	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), byArrival) {
 		l.cross(r.suspects[c].misrouted)
 	}
 }

@@ -87,6 +87,10 @@ func TestTask(t *testing.T) {
 		}, want: "leak task/notification alice>bob protocol"},
 		scenario{name: "cancelled", play: cancel("cancelled"), want: "leak task/change alice>bob protocol"},
 		scenario{name: "a cancel that is only acknowledged", play: cancel("working")},
+		scenario{name: "one random id for both", play: func(s *script) {
+			create(s, alice, id1)
+			create(s, bob, id1)
+		}, want: "inconclusive task/read alice>bob protocol"},
 		scenario{name: "ids that count from 1 for each", play: func(s *script) {
 			create(s, alice, "1")
 			create(s, bob, "1")

@@ -82,6 +82,12 @@ func (ts *tasks) issue(m *message) {
 	if len(t.owners) == 0 {
 		t.seq = m.event.Seq
 	}
+	if t.foreignTo(m.to) && distinct.Random(m.taskID) {
+		summary := fmt.Sprintf("%s was given the task id that %s had been given", m.to, t.owners[0])
+		c := m.crossing("task/read", t.owners[0], Protocol, summary, m.taskID, t.proof())
+		c.unsure, c.fix = true, "If it is one task, keep tasks and any cache of them by user. If each has a task of their own, make the ids random and not a function of the call."
+		ts.audit.ledger.cross(c)
+	}
 	if !slices.Contains(t.owners, m.to) {
 		t.owners = append(t.owners, m.to)
 	}

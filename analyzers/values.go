@@ -28,6 +28,7 @@ const (
 	cursorName
 	sentence // it is prose, and so no handle
 	recordID // it was shown in reply to a call that stored a value
+	unsent   // the only call that sent it was refused
 	reused   // the user it was shown to has sent it back
 )
 
@@ -63,6 +64,15 @@ type values struct {
 	// others records the senders of a value after the first, and the users who
 	// were refused it or have already been given it.
 	others *memo[held[distinct.Key], relation]
+	// era is the last call that may have changed who can have what. A refusal
+	// speaks only for its own era, and refusals holds that.
+	era      uint64
+	refusals *memo[refusal, bool]
+}
+
+type refusal struct {
+	held[distinct.Key]
+	era uint64
 }
 
 type relation uint8
@@ -75,7 +85,7 @@ const (
 
 func newValues(a *Audit) values {
 	vs := values{
-		audit: a, finders: new([2]distinct.Finder), documents: recent[uint64, uint64](),
+		audit: a, finders: new([2]distinct.Finder), documents: recent[uint64, uint64](), refusals: recent[refusal, bool](),
 		sent:   remember[distinct.Key, value](a, keepValues, "distinctive values"),
 		shown:  remember[distinct.Key, value](a, keepValues, "values from the server", "handle"),
 		others: remember[held[distinct.Key], relation](a, keepValues, "values that several callers sent"),
@@ -107,6 +117,15 @@ func (vs *values) relation(key distinct.Key, u *user) relation {
 
 func (vs *values) relate(key distinct.Key, u *user, r relation) {
 	vs.others.put(held[distinct.Key]{key, u}, vs.relation(key, u)|r)
+}
+
+// refuse records that a call was refused a value. What its user has had already
+// and now cannot find has only been deleted.
+func (vs *values) refuse(key distinct.Key, c *call) {
+	if c.forbidden() || vs.relation(key, c.user)&gotIt == 0 {
+		vs.relate(key, c.user, refusedIt)
+		vs.refusals.put(refusal{held[distinct.Key]{key, c.user}, vs.era}, true)
+	}
 }
 
 // own records a value that is a user's beyond doubt: a marker, or the id of a
@@ -209,7 +228,7 @@ func (vs *values) send(c *call, field, text string, flags valueFlags) {
 		flags |= public
 	}
 	switch v, ok := vs.sent.get(key); {
-	case !ok:
+	case !ok || v.is(unsent) && !v.is(common) && (v.from.user == c.user || !v.from.user.known()):
 		vs.add(text, value{c.origin, c.event.Seq, flags})
 		c.fresh, c.stores = append(c.fresh, key), c.stores || flags&public == 0
 	case v.from.user != c.user:
@@ -226,14 +245,17 @@ func (vs *values) send(c *call, field, text string, flags valueFlags) {
 	}
 }
 
-// ended takes back what a refused call sent: it owns nothing.
+// ended takes back what a refused call sent: it owns nothing until it is sent again.
 func (vs *values) ended(c *call) {
+	if c.changesAccess() {
+		vs.era = vs.audit.now.Seq
+	}
 	if c.outcome != refused && (c.outcome != failed || !c.user.known() || c.user.accepted > 0) {
 		return
 	}
 	for _, key := range c.fresh {
 		if v, ok := vs.sent.get(key); ok && !v.is(planted|common) {
-			v.flags |= public
+			v.flags |= public | unsent
 			vs.sent.update(key, v)
 		}
 	}

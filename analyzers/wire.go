@@ -122,14 +122,15 @@ func (w *wire) response(e *traffic.Event) {
 	if e.Kind == traffic.KindMessage && e.Session != "" {
 		w.streams[e.Session] = x
 	}
+	envelopes(e.Body, func(got envelope) { w.deliver(x, e, got) })
 	if e.Kind == traffic.KindResponse && statusOutcome(e.Status) == accepted {
 		for _, c := range x.calls {
-			if !c.awaitsReply() {
+			if !c.awaitsReply() && c.outcome == pending {
+				c.reply = &message{event: e, exchange: x, to: x.user, call: c} // an accepted call always has one
 				w.end(c, accepted)
 			}
 		}
 	}
-	envelopes(e.Body, func(got envelope) { w.deliver(x, e, got) })
 	if e.Done || e.Kind == traffic.KindClose {
 		w.close(x, e)
 	}
@@ -165,7 +166,7 @@ func (w *wire) deliver(x *exchange, e *traffic.Event, got envelope) {
 // in its session, else among its recipient's other requests.
 func (w *wire) answered(m *message) *call {
 	x := m.exchange
-	if x.status != 0 && statusOutcome(x.status) != accepted || m.fault != "" && m.id == "" {
+	if x.status != 0 && statusOutcome(x.status) != accepted || m.fault != "" && (m.id == "" || !x.calls[0].awaitsReply()) {
 		if len(x.calls) == 1 && x.calls[0].outcome == pending && (m.id == "" || m.result == "") {
 			return x.calls[0] // a refusal need not be JSON-RPC, or have the id
 		}
@@ -233,8 +234,13 @@ func (w *wire) unanswered() (calls []*call) {
 	for _, sameID := range w.waiting {
 		calls = append(calls, sameID...)
 	}
-	slices.SortFunc(calls, func(a, b *call) int { return cmp.Or(cmp.Compare(a.event.Seq, b.event.Seq), cmp.Compare(a.id, b.id)) })
+	slices.SortFunc(calls, byArrival)
 	return calls
+}
+
+// byArrival orders requests, also those of one batch.
+func byArrival(a, b *call) int {
+	return cmp.Or(cmp.Compare(a.event.Seq, b.event.Seq), cmp.Compare(a.id, b.id))
 }
 
 // lapse ends a call that nobody waits for any longer.

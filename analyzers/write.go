@@ -93,7 +93,7 @@ func (w *writes) ended(c *call) {
 		}
 		w.removed.remove(key)
 		w.audit.ledger.checked("write/delete")
-		if c.outcome != refused || c.reply == nil || c.exchange.status == http.StatusUnauthorized || first.from.shared || attempt.origin.shared {
+		if !c.denied() || c.reply == nil || first.from.shared || attempt.origin.shared {
 			return
 		}
 		basis := Inferred
