@@ -106,7 +106,20 @@ Exit codes: 0 ok, 1 leak, 2 usage or tool error, 3 inconclusive.`
 	if completion, _, err := root.Find([]string{"completion"}); err == nil {
 		completion.Args, completion.RunE = cobra.ArbitraryArgs, missingCommand
 	}
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		help.Args = knownTopic
+	}
 	return root
+}
+
+// knownTopic fails for help on a command that does not exist.
+func knownTopic(help *cobra.Command, args []string) error {
+	topic, rest, err := help.Root().Find(args)
+	if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+		return missingCommand(topic, rest)
+	}
+	return err
 }
 
 // group returns a command that only holds others.
