@@ -41,9 +41,10 @@ type call struct {
 	// progress is the progress token.
 	progress string
 
-	// fresh holds the values that this call was the first to send.
-	fresh []distinct.Key
-	// stores says that one of them is its user's own, not one that the server showed.
+	// fresh holds the values that this call was the first to send, and seconded
+	// those that it made common.
+	fresh, seconded []distinct.Key
+	// stores says that a fresh one is its user's own, not one that the server showed.
 	stores bool
 	// borrowed holds the values in it that the server showed only to someone else.
 	borrowed []borrowing

@@ -70,6 +70,10 @@ func TestWhatARefusalProves(t *testing.T) {
 			s.save(alice, secret)
 			export(s)
 		}, want: inferred},
+		scenario{name: "her call is repeated with no token, and refused", play: steps(eachOwn, func(s *script) {
+			s.send(nil, save).reply(401, "")
+		}, export), want: inferred},
+		scenario{name: "her call is repeated with no token, and accepted", play: steps(eachOwn, func(s *script) { s.save(nil, secret) }, export)},
 		scenario{name: "an error inside a 200 refuses a DELETE", play: func(s *script) {
 			s.connect(alice, bob)
 			s.send(bob, "", over("DELETE"), inSession("of-alice")).reply(200, `{"id":null,"error":{"code":-32000,"message":"not your session"}}`)

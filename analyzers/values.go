@@ -233,8 +233,9 @@ func (vs *values) send(c *call, field, text string, flags valueFlags) {
 		c.fresh, c.stores = append(c.fresh, key), c.stores || flags&public == 0
 	case v.from.user != c.user:
 		// Who was given a value and sends it on takes nothing from its owner.
-		if vs.relation(key, c.user)&gotIt == 0 {
+		if vs.relation(key, c.user)&gotIt == 0 && !v.is(common) {
 			vs.flag(key, common)
+			c.seconded = append(c.seconded, key)
 		}
 		vs.relate(key, c.user, sentToo)
 	case v.from.method == plantedMethod:
@@ -256,6 +257,13 @@ func (vs *values) ended(c *call) {
 	for _, key := range c.fresh {
 		if v, ok := vs.sent.get(key); ok && !v.is(planted|common) {
 			v.flags |= public | unsent
+			vs.sent.update(key, v)
+		}
+	}
+	// Tests repeat a user's call with no credential, which leaves its values hers.
+	for _, key := range c.seconded {
+		if v, ok := vs.sent.get(key); ok && !c.user.known() {
+			v.flags &^= common
 			vs.sent.update(key, v)
 		}
 	}
