@@ -46,7 +46,7 @@ func main() {
 	err := profiled(os.Getenv("CROSSTALK_PROFILE"), a.rootCommand().Execute)
 	a.Progress("")
 	if failed := a.Out.Failed(); failed != nil && !errors.Is(err, failed) {
-		err = errors.Join(err, fmt.Errorf("cannot write the results: %w\nhint: send standard output somewhere that takes it all", failed))
+		err = errors.Join(err, failed)
 	}
 	if err != nil || a.code == exitError {
 		a.serverLog.show(a.Err)
@@ -63,12 +63,15 @@ func main() {
 
 func (a *app) showError(err error) {
 	joined, ok := err.(interface{ Unwrap() []error })
-	if !ok || !strings.HasPrefix(err.Error(), joined.Unwrap()[0].Error()+"\n") {
+	switch {
+	case ok && strings.HasPrefix(err.Error()+"\n", joined.Unwrap()[0].Error()+"\n"):
+		for _, each := range joined.Unwrap() {
+			a.showError(each)
+		}
+	case errors.Is(err, a.Out.Failed()):
+		a.Error(fmt.Errorf("cannot write the results: %w\nhint: send standard output somewhere that takes it all", a.Out.Failed()))
+	default:
 		a.Error(err)
-		return
-	}
-	for _, each := range joined.Unwrap() {
-		a.showError(each)
 	}
 }
 

@@ -96,16 +96,20 @@ func (c *Console) stream(f *os.File, o Options) *Stream {
 	return s
 }
 
-// Write clears the line of progress and writes p.
+// Write clears the line of progress and writes p. Every write that fails returns
+// the error that Failed does, so that it can be reported once.
 func (s *Stream) Write(p []byte) (int, error) {
 	s.console.mu.Lock()
 	defer s.console.mu.Unlock()
 	s.console.draw("")
 	n, err := s.to.Write(p)
+	if err == nil {
+		return n, nil
+	}
 	if s.err == nil {
 		s.err = err
 	}
-	return n, err
+	return n, s.err
 }
 
 // Printf writes formatted text. Failed tells whether it arrived.

@@ -126,8 +126,11 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 	run.AuthorizedBy, run.Policy = r.Config.Authorized.By, policy.JSON()
 	o := Identification(r.Config)
 	o.Run, o.Log, o.RootCAs = run, r.Log, r.roots
-	r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...)
-	return err
+	if r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...); err != nil {
+		return err
+	}
+	r.hideTargetKeys()
+	return nil
 }
 
 // answers notices the server's first reply.
