@@ -329,6 +329,10 @@ func TestHandle(t *testing.T) {
 			s.tool(bob, "buy", field("sku", id1), "bought")
 			s.tool(bob, "catalog", "{}", id1)
 		}},
+		scenario{name: "a listed id in a field that sounds like a handle", play: func(s *script) {
+			s.tool(alice, "list_coins", "{}", id1)
+			s.tool(bob, "price", field("token", id1), "7 dollars")
+		}, want: "inconclusive handle/state alice>bob inferred"},
 		scenario{name: "the id of a record", play: func(s *script) {
 			s.tool(alice, "save", field("text", secret), id1)
 			s.tool(bob, "get", field("id", id1), secret)

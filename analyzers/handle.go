@@ -99,7 +99,7 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 		return // it opened his own things, or would have shown hers
 	}
 	basis := Inferred
-	switch named := b.is(handleName) || nameHas(b.field, handleWords); {
+	switch named := !b.from.lists && (b.is(handleName) || b.from.creates && nameHas(b.field, handleWords)); {
 	case rule == "handle/cursor" && (hers || owner.namedIn(m.result) && !m.to.namedIn(m.result)):
 		basis = Protocol
 	case rule == "handle/cursor":

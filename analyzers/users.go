@@ -31,8 +31,10 @@ type user struct {
 	unread bool
 	// stores says that the user has sent a value of their own.
 	stores bool
-	// turnedAway is how the server last refused the user's credential.
+	// turnedAway is what became of the last request of a user who has never been
+	// accepted, and refused says that it was a refusal.
 	turnedAway string
+	refused    bool
 	// credential is the one last presented.
 	credential *traffic.Credential
 	// widest is the one with the most scope that has caused an upstream call.

@@ -108,22 +108,29 @@ func judgeRule(l *ledger, rule rules.Rule, findings []Finding, alone bool) RuleR
 func (a *Audit) explainSolitude(l *ledger) {
 	d := doubt{fix: "send traffic as two users, each with their own credential"}
 	var turnedAway []string
+	refusedAny := false
 	for _, u := range a.users.all {
 		if u.accepted == 0 && !u.spare && u.turnedAway != "" && len(turnedAway) < 3 {
 			turnedAway = append(turnedAway, fmt.Sprintf("%s was never accepted: %s", u, u.turnedAway))
+			refusedAny = refusedAny || u.refused
 		}
 	}
 	explained := slices.ContainsFunc(l.doubts, func(d doubt) bool { return d.root || a.wire.requests == 0 })
 	switch accepted := a.users.accepted(); {
 	case a.wire.requests > 0 && a.wire.unreachable == a.wire.requests:
 		d.cause, d.fix = "the server could not be reached", "start the server, and check the target's address"
-	case len(turnedAway) > 0:
+	case refusedAny:
 		d.cause, d.fix = strings.Join(turnedAway, "; "), "give each identity a credential that the server accepts; crosstalk doctor checks them"
+	case len(turnedAway) > 0:
+		d.cause, d.fix = strings.Join(turnedAway, "; "), "look for a hang or a crash in the server's log; a probe waits longer with --timeout"
 	case explained:
+	case len(a.probe.skipped) > 0 && !slices.ContainsFunc(l.doubts, func(d doubt) bool { return d.probed }):
+		skipped := a.probe.skipped[0]
+		d.cause, d.fix = skipped.Affects[0]+" could not be probed: "+skipped.Cause, cmp.Or(skipped.Fix, "probe another class")
 	case a.wire.requests == 0:
 		d.cause, d.fix = "no MCP traffic was seen", "point the clients at the proxy's URL, with the server's own path"
 		if a.wire.others > 0 {
-			d.cause += fmt.Sprintf(", only %d other requests", a.wire.others)
+			d.cause += fmt.Sprintf("; requests of other kinds: %d", a.wire.others)
 		}
 	case len(accepted) == 1:
 		d.cause = fmt.Sprintf("only one identity was seen (%s), and a leak takes two", accepted[0])

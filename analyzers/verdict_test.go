@@ -38,6 +38,11 @@ func TestVerdicts(t *testing.T) {
 			s.save(alice, secret)
 			s.send(token("bob", func(c *traffic.Credential) { c.Expires = 1 }), toolCall(1, "get", "{}")).reply(401, "")
 		}, want: "run=inconclusive", doubt: "bob was never accepted: the server answered HTTP 401, and the token has expired"},
+		scenario{name: "a server that hangs", play: func(s *script) { s.send(alice, toolCall(1, "get", "{}")).close() }, want: "run=inconclusive", doubt: "look for a hang"},
+		scenario{name: "a probe with nothing to drive", play: func(s *script) {
+			s.connect(alice)
+			s.note(nil, traffic.Note{Kind: traffic.NoteSkip, Class: "notification", Cause: "no record has a uri"})
+		}, want: "run=inconclusive", doubt: "notification could not be probed: no record has a uri"},
 		scenario{name: "unlabelled tokens are not two users", policy: private, play: func(s *script) {
 			s.save(key("a"), secret)
 			s.tool(key("b"), "get", "{}", secret)

@@ -270,7 +270,7 @@ func (w *wire) finish(c *call) {
 	if c.outcome == accepted {
 		a.users.admit(c.user, c.event.Caller)
 	} else if c.user.known() && c.user.accepted == 0 {
-		c.user.turnedAway = c.fate()
+		c.user.turnedAway, c.user.refused = c.fate(), c.outcome == refused
 	}
 	a.causes.ended(c)
 	a.values.ended(c)
