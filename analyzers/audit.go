@@ -51,7 +51,7 @@ type check struct {
 // checks lists the built-in checks. Where a value crossed, the first one that
 // can explain how claims it, so the narrow causes stand before the broad ones.
 var checks = []func(*Audit) check{
-	admissionCheck, sessionCheck, replayCheck, elicitationCheck, taskCheck, responseCheck, notificationCheck,
+	admissionCheck, sessionCheck, upstreamSessionCheck, replayCheck, elicitationCheck, taskCheck, responseCheck, notificationCheck,
 	writeCheck, handleCheck, cacheCheck, listingCheck, dataCheck, credentialCheck, delegationCheck,
 }
 

@@ -49,6 +49,10 @@ func (u *upstreamCall) by() *user {
 	return u.from.user
 }
 
+// guessed reports whether only timing ties the call to its caller, with another
+// caller's request a moment before.
+func (u *upstreamCall) guessed() bool { return u.clue == byTiming && u.crowded }
+
 // incidental reports whether only timing ties the call to anyone, and only to a
 // handshake or a list: gateways discover their upstreams then.
 func (u *upstreamCall) incidental() bool {

@@ -10,7 +10,7 @@ import (
 // stake claims a key for a user, and returns the earlier claim of another's.
 func (g *grader) stake(key claimKey, u *user) (claim, bool) {
 	first, seen := g.books.first(key)
-	unsure := g.clue == byTiming && g.crowded && g.holder != u
+	unsure := g.guessed() && g.holder != u
 	if !seen || first.unsure && !unsure {
 		g.books.claims.put(key, claim{u, g.from, g.event.Seq, unsure, fingerprintOf(g.out)})
 	}

@@ -22,17 +22,13 @@ type session struct {
 
 // sessions watches for a session that serves more than one user.
 type sessions struct {
-	audit    *Audit
-	byID     *memo[string, *session]
-	upstream *memo[[2]string, *upstreamCall]
+	audit *Audit
+	byID  *memo[string, *session]
 }
 
 func sessionCheck(a *Audit) check {
-	s := &sessions{
-		audit: a, byID: remember[string, *session](a, keepThings, "sessions", "session"),
-		upstream: remember[[2]string, *upstreamCall](a, keepRecent, "upstream sessions", "session/upstream"),
-	}
-	return check{class: "session", event: s.event, heard: s.heard, ended: s.ended, upstream: s.called, settle: s.settle}
+	s := &sessions{audit: a, byID: remember[string, *session](a, keepThings, "sessions", "session")}
+	return check{class: "session", event: s.event, heard: s.heard, ended: s.ended, settle: s.settle}
 }
 
 func (s *sessions) event(e *traffic.Event) {
@@ -140,33 +136,5 @@ func (s *sessions) settle(l *ledger) {
 		if known := s.foreign(c); known != nil && c.outcome == pending && c.exchange.status == http.StatusAccepted {
 			s.borrowed(l, c, known, c.taken())
 		}
-	}
-}
-
-func (s *sessions) called(u *upstreamCall) {
-	const rule = "session/upstream"
-	e, caller := u.event, u.by()
-	if e.Session == "" || u.routine || caller == nil {
-		return
-	}
-	l := s.audit.ledger
-	l.checked(rule)
-	l.exercised(rule, caller)
-	key := [2]string{e.Upstream, e.Session}
-	first, seen := s.upstream.get(key)
-	if !seen {
-		s.upstream.put(key, &upstreamCall{event: &traffic.Event{Seq: e.Seq}, from: u.from, clue: u.clue, crowded: u.crowded})
-		return
-	}
-	owner := first.by()
-	// By timing alone, a call from another tool may be a late one of the owner's.
-	guessed := func(u *upstreamCall) bool { return u.clue == byTiming && u.crowded }
-	if owner != caller {
-		l.cross(crossing{
-			rule: rule, owner: owner, recipient: caller, place: e.Upstream, basis: Protocol,
-			unsure:   (guessed(u) || guessed(first)) && first.from.site != u.from.site,
-			summary:  fmt.Sprintf("%s's call went to %s in the upstream session that carried %s's", caller, e.Upstream, owner),
-			evidence: append(u.evidence("the server used the same session for "+caller.name), arrival(first.event.Seq, e.Upstream, "the server used the session for "+owner.name, "")),
-		})
 	}
 }

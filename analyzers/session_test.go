@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
 )
 
 func TestSession(t *testing.T) {
@@ -49,6 +50,17 @@ func TestSession(t *testing.T) {
 			s.connect(alice)
 		}, want: leak},
 		scenario{name: "one upstream session", play: upstream("one", "one"), want: "leak session/upstream alice>bob protocol"},
+		scenario{name: "one upstream session, by timing", play: func(s *script) {
+			s.relay(alice, "a", exchanged("alice"), inSession("one"))
+			s.relay(bob, "b", exchanged("bob"), inSession("one"))
+		}, want: "leak session/upstream alice>bob protocol"},
+		scenario{name: "her late call, in her upstream session, during his request", policy: orders(rules.Delegation{Credential: rules.Shared}), play: func(s *script) {
+			s.relay(alice, "a", key("k"), inSession("one"))
+			call := s.send(bob, toolCall(1, "orders", "{}"))
+			s.upstream(key("k"), "/audit", inSession("one"))
+			s.upstream(key("k"), "/orders", inSession("two"))
+			call.reply(200, result(1, "{}"))
+		}, want: "inconclusive session/upstream alice>bob protocol"},
 		scenario{name: "an upstream session each", play: upstream("one", "two"), want: "session/upstream=ok"},
 	)
 }
