@@ -84,7 +84,7 @@ func (cs *caches) personal(m *message) (basis Basis, proof []Evidence) {
 		basis, proof = own.basis, []Evidence{sent(own.seq, m.to, "sent the value in "+own.from.what, clone(own.text))}
 	}
 	switch {
-	case cs.audit.resources.privateTo(m):
+	case m.private:
 		basis = stronger(basis, Declared)
 	case c.origin.shared && basis != Planted:
 		return "", nil
@@ -130,11 +130,11 @@ func (cs *caches) repeated(m *message) {
 	found := m.crossing(rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",
 		given(last.seq, owner, "got the same result", ""))
 	found.settle = siteLines(c.origin.site)
-	if i := slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner }); i >= 0 {
+	if h := m.hitFrom(owner); h != nil {
 		// A probe tells a cache from an open record by its own attempts, except
 		// where a user's read of his own brings hers.
 		if cs.audit.probe.class == "" || c.note != nil && c.note.Kind == traffic.NoteControl {
-			found.basis, found.recheck = m.hits[i].basis, m.hits[i].recheck
+			found.basis, found.recheck = h.basis, h.recheck
 		}
 	} else if len(m.crossed) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {
 		if found.basis = Inferred; c.origin.private {

@@ -166,6 +166,8 @@ type message struct {
 	crossed []hit
 	// own is the recipient's own value with the best basis, if it has any.
 	own *ownValue
+	// private says that it is a successful reply from something of his own that the policy declares private.
+	private bool
 	// remembers says that it holds a value that he wrote in an earlier call.
 	remembers bool
 	// listsOwn says that it holds a URI of the recipient's own.
@@ -184,6 +186,16 @@ func (m *message) claim() []hit {
 	hits := m.hits
 	m.hits = nil
 	return hits
+}
+
+// hitFrom returns the unclaimed hit of one owner, or nil.
+func (m *message) hitFrom(owner *user) *hit {
+	for i := range m.hits {
+		if m.hits[i].owner == owner {
+			return &m.hits[i]
+		}
+	}
+	return nil
 }
 
 // claimFrom takes the hit of one owner, if there is one.

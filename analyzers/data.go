@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"fmt"
-	"slices"
 )
 
 // data reports whatever crossed and no narrower check could explain.
@@ -34,9 +33,9 @@ func (d *data) heard(m *message) {
 func (d *data) read(m *message) {
 	uri := m.call.uri
 	h, foreign := d.audit.resources.owner(uri, m.to, false)
-	hers := slices.IndexFunc(m.hits, func(value hit) bool { return value.owner == h.owner })
+	hers := m.hitFrom(h.owner)
 	// A server may ignore whom the URI names and give the caller his own, or nothing.
-	if hers < 0 && (m.own != nil || m.declines() || len(m.crossed) > 0) {
+	if hers == nil && (m.own != nil || m.declines() || len(m.crossed) > 0) {
 		return
 	}
 	subject := m.call.origin.subject
@@ -45,11 +44,11 @@ func (d *data) read(m *message) {
 		if subject != "" && !m.to.goesBy(subject) && !meansCaller(subject) {
 			d.strangers.add(subject, m.crossing("data/read", nil, Declared, fmt.Sprintf("%s read %s", m.to, brief(uri)), ""))
 		}
-	case hers >= 0:
-		if value := &m.hits[hers]; h.basis.strength() > value.basis.strength() {
-			value.basis, value.recheck = h.basis, h.recheck
+	case hers != nil:
+		if h.basis.strength() > hers.basis.strength() {
+			hers.basis, hers.recheck = h.basis, h.recheck
 		} else if h.settle != nil {
-			value.settle = h.settle
+			hers.settle = h.settle
 		}
 	case h.basis == Planted || h.basis == Refused || subject == "" && h.basis == Declared:
 		// Her marker would be in it, he has been let in since, or the URI may be his too.

@@ -2,7 +2,6 @@ package analyzers
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -94,7 +93,8 @@ func (v value) rule(field string) string {
 
 func (hs handles) used(rule string, m *message, b borrowing) {
 	owner, c := b.from.user, m.call
-	hers := slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == owner })
+	h := m.hitFrom(owner)
+	hers := h != nil
 	if !hers && (m.remembers || hs.revealing.has(c.origin.site)) {
 		return // it opened his own things, or would have shown hers
 	}
@@ -111,7 +111,6 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 		basis = Protocol
 	case hers:
 		// It may be a record's id as well as a handle, so data/read has its say too.
-		h := m.hits[slices.IndexFunc(m.hits, func(h hit) bool { return h.owner == owner })]
 		found := hs.crossing(rule, m, owner, h.basis, b.proof())
 		found.settle, found.recheck = h.settle, h.recheck
 		hs.audit.ledger.cross(found)

@@ -29,11 +29,9 @@ type hit struct {
 
 // hit adds a hit. A message keeps the best one for each owner.
 func (m *message) hit(h hit) {
-	for i, known := range m.hits {
-		if known.owner == h.owner {
-			m.hits[i] = merge(known, h)
-			return
-		}
+	if known := m.hitFrom(h.owner); known != nil {
+		*known = merge(*known, h)
+		return
 	}
 	m.hits = append(m.hits, h)
 }
@@ -74,8 +72,7 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string, shown 
 		vs.returned(m, key, v, text)
 		return
 	}
-	private := m.succeeds() && vs.audit.resources.privateTo(m)
-	if v.is(authored) && private {
+	if v.is(authored) && m.private {
 		vs.flag(key, public) // it stands in two users' own things, so it is boilerplate
 		return
 	}
@@ -123,7 +120,7 @@ func (vs *values) returned(m *message, key distinct.Key, v value, text string) {
 	if !v.is(planted|issued) && v.is(public) {
 		return
 	}
-	if m.succeeds() && !v.is(declared) && vs.audit.resources.privateTo(m) {
+	if m.private {
 		vs.flag(key, declared)
 	}
 	m.remembers = m.remembers || m.call != nil && v.seq < m.call.event.Seq && !v.is(address)

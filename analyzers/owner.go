@@ -16,14 +16,9 @@ func (rs *resources) relative(uri string, u *user) bool {
 	}) != nil
 }
 
-// privateTo reports whether a reply comes from something that the policy
-// declares private, and that is its recipient's own.
-func (rs *resources) privateTo(m *message) bool {
-	o := m.call.origin
-	if !o.private || !m.to.known() {
-		return false
-	}
-	return o.subject == "" || m.to.goesBy(o.subject) || meansCaller(o.subject)
+// privateTo reports whether the policy declares something private, and it is a user's own.
+func (s stance) privateTo(u *user) bool {
+	return s.private && u.known() && (s.subject == "" || u.goesBy(s.subject) || meansCaller(s.subject))
 }
 
 // mentioned judges a URI that stands in a message.

@@ -98,7 +98,7 @@ func (r *responses) stray(m *message, key uint64) {
 		return // his own reply again
 	}
 	rivals := r.rivals(m)
-	i := slices.IndexFunc(rivals, func(c *call) bool { return slices.ContainsFunc(m.hits, func(h hit) bool { return h.owner == c.user }) })
+	i := slices.IndexFunc(rivals, func(c *call) bool { return m.hitFrom(c.user) != nil })
 	switch {
 	case i < 0 && (m.exchange.resumed() && m.rule == "" || r.audit.wire.missed(m.exchange) && !m.exchange.calls[0].awaitsReply()):
 		// His own request may not have been recorded.

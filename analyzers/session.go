@@ -12,9 +12,6 @@ type session struct {
 	owner *user
 	// seq is where the server issued it; 0 if that has not been seen.
 	seq uint64
-	// anonymous says that it was issued to a request with no credential, and is
-	// the first user's to use it.
-	anonymous bool
 	// early holds an accepted call from before that, which happens only where
 	// recordings were merged.
 	early *call
@@ -42,7 +39,7 @@ func (s *sessions) event(e *traffic.Event) {
 	issued := x.request.Session != e.Session
 	switch known := obtain(s.byID, e.Session); {
 	case known.seq == 0:
-		known.seq, known.owner, known.anonymous = e.Seq, x.user, !x.user.known()
+		known.seq, known.owner = e.Seq, x.user
 		if early := known.early; early != nil && early.user != x.user {
 			s.borrowed(s.audit.ledger, early, known, early.taken())
 		}
@@ -92,8 +89,8 @@ func (s *sessions) ended(c *call) {
 		return
 	}
 	l.checked(rule)
-	if known.anonymous && c.user.known() && c.outcome == accepted {
-		known.owner, known.anonymous = c.user, false
+	if !known.owner.known() && c.user.known() && c.outcome == accepted {
+		known.owner = c.user // it was issued to nobody, and is its first user's
 	}
 	switch foreign := s.foreign(c); {
 	case foreign == nil && c.outcome == accepted:

@@ -42,7 +42,7 @@ func (vs *values) show(m *message, from *origin, field, text string) {
 		first.flags |= recordID
 	}
 	vs.shown.put(key, first)
-	if m.succeeds() && vs.audit.resources.privateTo(m) {
+	if m.private {
 		vs.add(text, value{from, m.event.Seq, declared | authored})
 	}
 }
@@ -69,7 +69,6 @@ func (vs *values) heard(m *message) {
 	if from.user != m.to {
 		from = &origin{user: m.to, what: "a message", originKey: originKey{source: m.event.Source}}
 	}
-	private := m.succeeds() && vs.audit.resources.privateTo(m)
 	type sighting struct{ field, text string }
 	var sightings []sighting
 	distinct.Strings(m.raw, func(field, text string) {
@@ -84,7 +83,7 @@ func (vs *values) heard(m *message) {
 			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer, shown) })
 			if readable && field != "progressToken" && m.uri == "" {
 				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
-				if distinct.Tokens(layer, sight); private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
+				if distinct.Tokens(layer, sight); m.private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
 					distinct.Sentences(layer, sight)
 				}
 			}

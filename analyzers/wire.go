@@ -146,6 +146,7 @@ func (w *wire) deliver(x *exchange, e *traffic.Event, got envelope) {
 		m.call.reply, m.call.outcome = m, replyOutcome(cmp.Or(x.status, http.StatusOK), &m.envelope)
 	}
 	if m.to != nil {
+		m.private = m.succeeds() && m.call.origin.privateTo(m.to)
 		a.values.heard(m)
 		a.resources.heard(m)
 		m.crossed = m.hits

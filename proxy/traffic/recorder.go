@@ -34,7 +34,6 @@ type Options struct {
 // observers in one order. It is safe for concurrent use, except that an observer
 // must not call Record, Flush or Close, which may wait for that observer.
 type Recorder struct {
-	log        zerolog.Logger
 	now        func() time.Time
 	headers    []string // in canonical form
 	groupClaim string
@@ -48,7 +47,7 @@ type Recorder struct {
 // NewRecorder starts a run and records its KindStart. It contacts no JWKS
 // address until a token of that issuer turns up.
 func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
-	r := &Recorder{log: opts.Log, now: opts.Now, groupClaim: opts.GroupClaim, known: newKnown()}
+	r := &Recorder{now: opts.Now, groupClaim: opts.GroupClaim, known: newKnown()}
 	if r.now == nil {
 		r.now = time.Now
 	}
