@@ -29,14 +29,7 @@ func audits(b *bench) error {
 			return err
 		}
 	}
-	// The large recording is made again in every round, so that its rate and its audit's are neighbours in time.
-	used, err := alternate(b, len(recordings)+1, func(i int) (usage, error) {
-		if i < len(recordings) {
-			return b.audit(recordings[i])
-		}
-		err := b.record(recordings[1])
-		return usage{wall: recordings[1].took}, err
-	})
+	used, err := alternate(b, len(recordings), func(i int) (usage, error) { return b.audit(recordings[i]) })
 	if err != nil {
 		return err
 	}
@@ -56,7 +49,7 @@ func audits(b *bench) error {
 	b.report(goal{fmt.Sprintf("Peak memory of an audit of %d calls", recordings[1].calls), " MiB", 256, 100}, each(used[1], usage.peakMiB))
 	b.report(goal{"Audit time for 10x the calls", "x", 12, 10}, ratios(large, small))
 	b.report(goal{"Audit time for 10x the identities, and so the calls", "x", 12, 10}, ratios(each(used[2], usage.seconds), small))
-	b.report(goal{"Audit speed against the rate of recording", "x", 4, 10}, ratios(each(used[3], usage.seconds), large))
+	b.report(goal{"Audit speed against the rate of recording", "x", 4, 10}, each(used[1], func(u usage) float64 { return recordings[1].took.Seconds() / u.seconds() }))
 	return nil
 }
 

@@ -83,6 +83,15 @@ func (c *client) save(token string, id int, reply *bytes.Buffer) error {
 	return nil
 }
 
+// call makes one call, and reads its reply to the end.
+func (c *client) call(token, tool string, id int, arguments string) error {
+	body, err := c.post(token, "tools/call", tool, id, `"name":"`+tool+`","arguments":{`+arguments+`},"_meta":{`+meta+`}`)
+	if err == nil {
+		_, err = io.Copy(io.Discard, body)
+	}
+	return err
+}
+
 // A pace is how fast calls went through a rival.
 type pace struct {
 	perSecond float64

@@ -42,7 +42,7 @@ type options struct {
 }
 
 // scaled returns the count n at the run's scale.
-func (o options) scaled(n int) int { return max(2*identities, int(float64(n)*o.scale)) }
+func (o options) scaled(n int) int { return max(min(n/10, 2*identities), int(float64(n)*o.scale)) }
 
 // A row is a group of figures that are measured together.
 type row struct {
@@ -50,7 +50,10 @@ type row struct {
 	measure func(*bench) error
 }
 
-var rows = []row{{"relay", againstRelay}, {"mitmdump", againstMitmdump}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits}}
+var rows = []row{
+	{"relay", againstRelay}, {"mitmdump", againstMitmdump}, {"uuids", manyUUIDs}, {"images", images}, {"patch", patches},
+	{"down", serverDown}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits},
+}
 
 func main() {
 	var err error
@@ -99,7 +102,7 @@ func parse(args []string) (o options, err error) {
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	chosen := flags.String("rows", strings.Join(names, ","), "the rows to measure")
-	flags.IntVar(&o.rounds, "rounds", 5, "alternating rounds for each figure")
+	flags.IntVar(&o.rounds, "rounds", 3, "alternating rounds for each figure")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies every count; the goals hold for 1")
 	flags.StringVar(&o.binary, "crosstalk", "", "the `binary` to measure (default: built from this checkout)")
 	flags.StringVar(&o.mitmdump, "mitmdump", "", "mitmdump's `path` (default: that of internal/gates/har-install.sh, or on PATH)")

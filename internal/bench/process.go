@@ -13,6 +13,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // A process is a child that ends with the benchmark, if not before.
@@ -65,19 +67,28 @@ func (p *process) awaitPort(addr string) error {
 
 // cpu returns the user and system time so far.
 func (p *process) cpu() time.Duration {
-	const tick, userField, systemField = 10 * time.Millisecond, 11, 12
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", p.cmd.Process.Pid)) // a process that died fails its calls too
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	if len(fields) <= systemField {
-		return 0
-	}
-	user, _ := strconv.Atoi(fields[userField])
-	system, _ := strconv.Atoi(fields[systemField])
-	return time.Duration(user+system) * tick
+	// This is what clock_getcpuclockid computes. /proc counts only in steps of 10 ms.
+	clock := int32(^p.cmd.Process.Pid<<3 | 2)
+	var used unix.Timespec
+	_ = unix.ClockGettime(clock, &used) // a process that died fails its calls too
+	return time.Duration(used.Nano())
 }
 
-func (p *process) residentKiB() (float64, error) {
-	return strconv.ParseFloat(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), "VmRSS"), " kB"), 64)
+// settledCPU is cpu once the process has gone quiet, since the analyzers and the capture lag.
+func (p *process) settledCPU() time.Duration {
+	for before := p.cpu(); ; {
+		time.Sleep(100 * time.Millisecond)
+		now := p.cpu()
+		if now-before < time.Millisecond {
+			return now
+		}
+		before = now
+	}
+}
+
+// memoryKiB returns a field of the process's status, such as VmRSS.
+func (p *process) memoryKiB(field string) (float64, error) {
+	return strconv.ParseFloat(strings.TrimSuffix(procField(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid), field), " kB"), 64)
 }
 
 func procField(path, name string) string {
@@ -96,4 +107,22 @@ func freeAddr() (string, error) {
 		return "", err
 	}
 	return listener.Addr().String(), listener.Close()
+}
+
+// deadAddr returns an address that refuses connections, and that nobody else can take until release.
+func deadAddr() (addr string, release func(), err error) {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return "", nil, err
+	}
+	release = func() { unix.Close(fd) }
+	var bound unix.Sockaddr
+	if err = unix.Bind(fd, &unix.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}}); err == nil {
+		bound, err = unix.Getsockname(fd)
+	}
+	if err != nil {
+		release()
+		return "", nil, err
+	}
+	return fmt.Sprint("127.0.0.1:", bound.(*unix.SockaddrInet4).Port), release, nil
 }

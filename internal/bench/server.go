@@ -51,16 +51,25 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	id := gjson.GetBytes(body, "id").Raw
 	switch r.Header.Get("Mcp-Name") {
 	case saveTool:
-		reply := reply(id, gjson.GetBytes(body, "params.arguments.text").Str)
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
-		io.WriteString(w, reply) //nolint:errcheck // the client notices
+		answer(w, []byte(reply(id, gjson.GetBytes(body, "params.arguments.text").Str)))
+	case listTool:
+		answer(w, orders(id))
+	case imageTool:
+		answer(w, image(id))
+	case storeTool:
+		answer(w, []byte(`{"jsonrpc":"2.0","id":`+id+`,"result":{"resultType":"complete","content":[{"type":"text","text":`+gjson.GetBytes(body, "params.arguments.text").Raw+`}]}}`))
 	case slowTool:
 		s.stream(w, r, id, gjson.GetBytes(body, "params._meta.progressToken").Raw, "")
 	default:
 		s.stream(w, r, id, "", `{"jsonrpc":"2.0","method":"notifications/subscriptions/acknowledged","params":{"_meta":{"io.modelcontextprotocol/subscriptionId":`+
 			id+`},"notifications":`+gjson.GetBytes(body, "params.notifications").Raw+`}}`)
 	}
+}
+
+func answer(w http.ResponseWriter, reply []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(reply)))
+	w.Write(reply) //nolint:errcheck // the client notices
 }
 
 func (s *server) stream(w http.ResponseWriter, r *http.Request, id, token, first string) {

@@ -59,7 +59,7 @@ func eventDelay(b *bench) error {
 	firstID := 1000
 	delays, err := alternate(b, len(rivals), func(i int) (float64, error) {
 		firstID += connections
-		return b.medianDelay(rivals[i], firstID, b.scaled(2_000))
+		return b.medianDelay(rivals[i], firstID, b.scaled(1_500))
 	})
 	if err != nil {
 		return err
@@ -152,7 +152,7 @@ func (b *bench) streamSize(r *rival, count int) (float64, error) {
 	if _, err := b.load(r, identities, 2*identities); err != nil {
 		return 0, err
 	}
-	before, err := r.residentKiB()
+	before, err := r.memoryKiB("VmRSS")
 	if err != nil {
 		return 0, err
 	}
@@ -171,6 +171,6 @@ func (b *bench) streamSize(r *rival, count int) (float64, error) {
 	r.sent.requests += count
 	r.sent.messages += count
 	time.Sleep(300 * time.Millisecond) // the analyzers and the capture lag a little
-	after, err := r.residentKiB()
+	after, err := r.memoryKiB("VmRSS")
 	return (after - before) / float64(count), err
 }
