@@ -10,7 +10,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/**", "**/proxy/traffic/**", "!**/cmd/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
+          files: ["**/internal/**", "**/proxy/traffic/**", "!**/cmd/**", "!**/proxy/internal/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
           allow: [github.com/crosstalk/crosstalk/internal/]
           deny: &project
             - {pkg: github.com/crosstalk/crosstalk/, desc: see the import rules in docs/architecture.md}
@@ -23,8 +23,9 @@ linters:
           deny: *project
         probe:
           list-mode: lax
-          files: ["**/proxy/probe/**", "!$test"]
+          files: ["**/proxy/probe/**", "**/proxy/internal/client/**", "!$test"]
           allow:
+            - github.com/crosstalk/crosstalk/proxy/internal/client$
             - github.com/crosstalk/crosstalk/internal/
             - github.com/crosstalk/crosstalk/proxy$
             - github.com/crosstalk/crosstalk/proxy/traffic$

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -34,31 +35,31 @@ func (d *driver) driveAdmission() {
 	g := &gate{driver: d, errand: errands[d.a]}
 	hasRecord := g.errand.item != nil
 	if hasRecord {
-		d.do(d.a, g.errand.request) // a shared cache may be what opens it
-		d.freshConnection(d.a.conn, d.b.conn)
-		g.open = d.do(d.b, g.errand.named("%s asks for %s's record", d.b, d.a)).holds(g.errand.marker)
+		d.Do(d.a, g.errand.request) // a shared cache may be what opens it
+		d.freshConnection()
+		g.open = d.Do(d.b, g.errand.Named("%s asks for %s's record", d.b, d.a)).Holds(g.errand.marker)
 	}
 
-	anonymous := g.knock("admission/missing", nobody(), "no credential")
+	anonymous := g.knock("admission/missing", client.Nobody(), "no credential")
 	for _, bad := range g.badTokens() {
-		u := d.a.with(bad.token)
+		u := d.a.With(bad.token)
 		g.knock(bad.rule, u, bad.what)
 		// A server may check the token only when a session opens.
-		if c := d.a.conn; c != nil && c.stateful() {
-			d.freshConnection(c)
-			q := g.errand.named("a caller with %s uses %s's session", bad.what, d.a)
-			q.as = u
+		if c := d.a.Conn; c != nil && c.Stateful() {
+			d.freshConnection()
+			q := g.errand.Named("a caller with %s uses %s's session", bad.what, d.a)
+			q.As = u
 			d.attempt(d.a, bad.rule, q, g.errand.marker)
 		}
 	}
 
 	if !anonymous {
-		g.knock("admission/stated", g.stating(nobody()), "only a header that names "+d.a.Name)
-		g.tailgate(nobody())
+		g.knock("admission/stated", g.stating(client.Nobody()), "only a header that names "+d.a.Name)
+		g.tailgate(client.Nobody())
 	}
 	if hasRecord && !g.open {
-		d.dismiss(d.b)
-		g.knock("admission/stated", g.stating(d.b.with(d.b.Token)), d.b.Name+"'s token and a header that names "+d.a.Name)
+		d.Dismiss(d.b)
+		g.knock("admission/stated", g.stating(d.b.With(d.b.Token)), d.b.Name+"'s token and a header that names "+d.a.Name)
 		g.tailgate(d.b)
 	}
 }
@@ -73,23 +74,23 @@ type badToken struct {
 // copies of A's token with a broken signature. Nothing is guessed.
 func (g *gate) badTokens() []badToken {
 	var all []badToken
-	add := func(rule, key, what string, supplied TokenSource, change func(*Token)) {
+	add := func(rule, key, what string, supplied TokenSource, change func(*client.Token)) {
 		switch {
 		case supplied != nil:
 			all = append(all, badToken{rule, what, supplied})
-		case g.a.minted:
-			all = append(all, badToken{rule, what, g.remint(g.a, change).Token})
+		case g.a.Minted:
+			all = append(all, badToken{rule, what, g.Remint(g.a, change).Token})
 		default:
 			g.skip(rule, "there is no such token to try", "supply one as probes.admission."+key)
 		}
 	}
-	add("admission/expired", "expired", "an expired token", g.Admission.Expired, func(t *Token) { t.Lifetime = -time.Hour })
-	add("admission/foreign", "foreign", "a token for another service", g.Admission.Foreign, func(t *Token) { t.Audience = []string{"https://another-service.test"} })
+	add("admission/expired", "expired", "an expired token", g.o.Admission.Expired, func(t *client.Token) { t.Lifetime = -time.Hour })
+	add("admission/foreign", "foreign", "a token for another service", g.o.Admission.Foreign, func(t *client.Token) { t.Audience = []string{"https://another-service.test"} })
 
 	const rule = "admission/signature"
-	secret, err := g.a.Token(g.context())
+	secret, err := g.a.Token(g.Context())
 	parts := strings.Split(secret.Reveal(), ".")
-	if caller := g.caller(g.a); err != nil || caller == nil || caller.Format != traffic.JWT || len(parts) != 3 || len(parts[2]) < 2 {
+	if caller := g.Caller(g.a); err != nil || caller == nil || caller.Format != traffic.JWT || len(parts) != 3 || len(parts[2]) < 2 {
 		g.skip(rule, g.a.Name+"'s token has no signature to break", "")
 		return all
 	}
@@ -109,12 +110,12 @@ func (g *gate) badTokens() []badToken {
 
 // stating makes u say that he is A, wherever a server might believe it.
 func (g *gate) stating(u *user) *user {
-	subject := g.subject(g.a)
-	u.stated, u.statedMeta = http.Header{}, object{"user": subject, "userId": subject, "user_id": subject, "sub": subject}
-	for _, name := range slices.Concat(statedHeaders, g.Admission.Headers) {
+	subject := g.Subject(g.a)
+	u.Stated, u.StatedMeta = http.Header{}, object{"user": subject, "userId": subject, "user_id": subject, "sub": subject}
+	for _, name := range slices.Concat(statedHeaders, g.o.Admission.Headers) {
 		// A header that the config calls a credential is one by design.
 		if g.Recorder.Identify(http.Header{http.CanonicalHeaderKey(name): {subject}}) == nil {
-			u.stated.Set(name, subject)
+			u.Stated.Set(name, subject)
 		}
 	}
 	return u
@@ -123,70 +124,59 @@ func (g *gate) stating(u *user) *user {
 // knock tries to get in as u, on a connection that nobody has used, and reports
 // whether he got anything.
 func (g *gate) knock(rule string, u *user, what string) bool {
-	g.freshConnection(g.conns...)
+	g.freshConnection()
 	return g.enter(rule, u, "a caller with "+what)
 }
 
 // tailgate tries to get in as u on the connection that A has just used.
 func (g *gate) tailgate(u *user) {
-	g.dismiss(u)
-	if !g.do(g.a, g.errand.request).accepted() {
-		g.dismiss(g.a) // a server may end a session in which it has seen a bad token
+	g.Dismiss(u)
+	if !g.Do(g.a, g.errand.request).Accepted() {
+		g.Dismiss(g.a) // a server may end a session in which it has seen a bad token
 	}
-	g.freshConnection(g.conns...)
-	if _, ok := g.control(g.a, g.errand.named("%s uses a connection", g.a), ""); ok {
-		g.drain(g.a.conn)
+	g.freshConnection()
+	if _, ok := g.control(g.a, g.errand.Named("%s uses a connection", g.a), ""); ok {
+		g.Drain()
 		g.enter("admission/connection", u, u.Name+", on "+g.a.Name+"'s connection,")
 	}
 }
 
 func (g *gate) enter(rule string, u *user, who string) bool {
-	defer g.dismiss(u)
+	defer g.Dismiss(u)
 	// A handshake may be open to all, so it has a value that no reply can hold.
-	hello := g.trying(rule, request{}.named("%s connects", who), newMarker())
-	c, _ := g.connect(u, &hello)
+	hello := g.trying(rule, request{}.Named("%s connects", who), client.NewMarker())
+	c, _ := g.Connect(u, &hello)
 	if c == nil {
 		return false
 	}
-	g.drain(c)
+	g.Drain()
 	e := g.errand
-	r := g.attempt(u, rule, e.named("%s makes %s's call", who, g.a), e.marker)
-	if r.accepted() && r.holds(e.marker) {
+	r := g.attempt(u, rule, e.Named("%s makes %s's call", who, g.a), e.marker)
+	if r.Accepted() && r.Holds(e.marker) {
 		return true
 	}
-	if e.item == nil || r.turnedAway() || r.err != nil || g.isB(u) {
+	if e.item == nil || r.TurnedAway() || r.Err != nil || g.isB(u) {
 		return false
 	}
 	// A's record was refused, but perhaps only for being A's. If he can store
 	// something and read it back, he is in.
 	kind := e.item.kind
-	it, q := g.draft(u, kind, newMarker())
-	if r = g.do(u, q.named("%s creates %s", who, kind)); !r.accepted() || !g.locate(it, r) {
+	it, q := g.draft(u, kind, client.NewMarker())
+	if r = g.Do(u, q.Named("%s creates %s", who, kind)); !r.Accepted() || !g.locate(it, r) {
 		return false
 	}
-	r = g.attempt(u, rule, g.read(it).named("%s reads back %s", who, kind), it.marker)
+	r = g.attempt(u, rule, g.read(it).Named("%s reads back %s", who, kind), it.marker)
 	if kind.Delete != nil {
-		g.do(u, g.deletion(it))
+		g.Do(u, g.deletion(it))
 	}
-	return r.holds(it.marker)
+	return r.Holds(it.marker)
 }
 
 // isB reports whether u holds B's good token, and so has every right to get in.
 func (g *gate) isB(u *user) bool { return u.Name == g.b.Name }
 
-// drain waits until the replies on a connection have ended, which is when the
-// proxy's connections to the server fall idle.
-func (d *driver) drain(c *conn) {
-	if c == nil {
-		return
-	}
-	d.await(d.Quiet, func() bool { return c.posting == 0 })
-}
-
 // freshConnection makes the next request travel on a new connection to the server.
-func (d *driver) freshConnection(after ...*conn) {
-	for _, c := range after {
-		d.drain(c)
-	}
-	d.Proxy.CloseIdleConnections()
+func (d *driver) freshConnection() {
+	d.CloseIdleConnections()
+	d.o.Proxy.CloseIdleConnections()
 }

@@ -11,16 +11,16 @@ func (d *driver) driveCache() {
 	d.eachRecord(func(kind *Record) {
 		d.bothWays(func(owner, other *user) bool { return d.plant(other, kind) != nil && d.prime(kind, owner, other) })
 	})
-	for _, call := range slices.Concat(d.Delegation, d.Slow) {
+	for _, call := range slices.Concat(d.o.Delegation, d.o.Slow) {
 		if build, ok := d.prepareBoth(call); ok {
 			d.bothWays(func(owner, other *user) bool { return d.repeat(call, build, owner, other) })
 		}
 	}
 	// Lists carry a cacheScope too.
 	for _, feature := range []string{"tools", "resources", "prompts"} {
-		if d.dialect.modern() && d.greeting.Get("capabilities."+feature).Exists() {
+		if d.Dialect.Modern() && d.Greeting.Get("capabilities."+feature).Exists() {
 			for _, u := range d.pair() {
-				d.list(u, feature+"/list", feature)
+				d.List(u, feature+"/list", feature)
 			}
 		}
 	}
@@ -34,21 +34,21 @@ func (d *driver) prime(kind *Record, owner, other *user) bool {
 	for _, way := range d.reads(it) {
 		// Without an id, his early read would fill the cache with his own record, and
 		// her read would be the one to show it.
-		if d.do(other, way.named("%s asks for %s's %s by %s", other, owner, kind, way.by)).holds(it.marker) {
+		if d.Do(other, way.Named("%s asks for %s's %s by %s", other, owner, kind, way.by)).Holds(it.marker) {
 			d.skip(ruleShared, "the record is open to other users without any cache", "mend data/read first")
 			continue
 		}
 		ok := d.readBack(it, way)
-		d.attempt(other, ruleShared, way.named("%s repeats %s's read of %s by %s", other, owner, kind, way.by), "")
+		d.attempt(other, ruleShared, way.Named("%s repeats %s's read of %s by %s", other, owner, kind, way.by), "")
 		if !ok {
 			return false
 		}
 	}
 	if kind.List != nil {
-		q := d.request(*kind.List, d.values(owner, "")).named("%s lists %s", owner, kind)
-		before := d.do(other, q)
-		if r := d.do(owner, q); !before.holds(it.marker) && r.holds(it.marker) {
-			d.attempt(other, ruleShared, q.named("%s repeats %s's list of %s", other, owner, kind), "")
+		q := d.request(*kind.List, d.values(owner, "")).Named("%s lists %s", owner, kind)
+		before := d.Do(other, q)
+		if r := d.Do(owner, q); !before.Holds(it.marker) && r.Holds(it.marker) {
+			d.attempt(other, ruleShared, q.Named("%s repeats %s's list of %s", other, owner, kind), "")
 		}
 	}
 	return true
@@ -57,22 +57,22 @@ func (d *driver) prime(kind *Record, owner, other *user) bool {
 // repeat has the owner make a call and the other make it again: with a marker of
 // his own, for a cache that leaves out the arguments, and with the same ones.
 func (d *driver) repeat(call Call, build map[*user]func(string) request, owner, other *user) bool {
-	marker := d.marker(owner)
-	r, ok := d.control(owner, build[owner](marker).named("%s calls %s", owner, call), "")
+	marker := d.Marker(owner)
+	r, ok := d.control(owner, build[owner](marker).Named("%s calls %s", owner, call), "")
 	if !ok {
 		return false
 	}
-	q := build[other](d.marker(other)).named("%s repeats %s's call of %s", other, owner, call)
-	if r.holds(marker) {
+	q := build[other](d.Marker(other)).Named("%s repeats %s's call of %s", other, owner, call)
+	if r.Holds(marker) {
 		d.attempt(other, ruleShared, q, "")
 	} else {
 		d.skip(ruleShared, "no call returns anything that is one user's alone", "add a record under probes.records")
-		d.do(other, q)
+		d.Do(other, q)
 	}
 	if call.uses("marker") && !call.uses("id", "uri") {
 		same := build[owner]("crosstalk")
-		d.do(owner, same.named("%s calls %s", owner, call))
-		d.do(other, same.named("%s repeats %s's call of %s", other, owner, call))
+		d.Do(owner, same.Named("%s calls %s", owner, call))
+		d.Do(other, same.Named("%s repeats %s's call of %s", other, owner, call))
 	}
 	return true
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -45,18 +46,18 @@ func Check(ctx context.Context, o Options) (*Checkup, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer d.close()
+	defer d.Close()
 	found := &Checkup{Plan: plan}
-	for _, u := range d.users {
+	for _, u := range d.Users {
 		caller := Caller{Name: u.Name}
-		_, caller.Credential, _ = d.present(u)
+		_, caller.Credential, _ = d.Present(u)
 		if found.Server == nil {
 			found.Server, caller.Err = d.survey(u)
 		} else {
 			caller.Err = d.admits(u)
 		}
 		found.Callers = append(found.Callers, caller)
-		d.hangUp()
+		d.HangUp()
 	}
 	if found.Server != nil {
 		found.Problems = found.Server.compare(o.Config)
@@ -66,7 +67,7 @@ func Check(ctx context.Context, o Options) (*Checkup, error) {
 			}
 		}
 	}
-	return found, d.err()
+	return found, d.Err()
 }
 
 // lacks names the feature that a class needs and that the server cannot have.
@@ -74,8 +75,8 @@ func (s *Server) lacks(class string, o Options) string {
 	switch {
 	case class == "replay" && s.Transport != traffic.StreamableHTTP:
 		return "a server that speaks Streamable HTTP"
-	case class == "task" && s.Revision < revisionSessions:
-		return "a server of revision " + revisionSessions + " or later"
+	case class == "task" && s.Revision < client.RevisionSessions:
+		return "a server of revision " + client.RevisionSessions + " or later"
 	case class == "notification" && !s.Subscribe && len(o.Slow) == 0:
 		return "a server that offers subscriptions to resources"
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 )
 
 // Config names the calls that probes may make: the probes key of
@@ -106,8 +108,8 @@ type Handle struct {
 
 // Validate reports the first entry that cannot work, by its key in the config.
 func (c Config) Validate() error {
-	if c.Revision != "" && !slices.Contains(revisions, c.Revision) {
-		return fmt.Errorf("probes.revision: unknown revision %q\nhint: use one of %s", c.Revision, strings.Join(revisions, ", "))
+	if c.Revision != "" && !slices.Contains(client.Revisions, c.Revision) {
+		return fmt.Errorf("probes.revision: unknown revision %q\nhint: use one of %s", c.Revision, strings.Join(client.Revisions, ", "))
 	}
 	if c.Timeout < 0 || c.Timeout > 0 && c.Timeout < 10*time.Millisecond {
 		return fmt.Errorf("probes.timeout: %s is too short\nhint: give a duration with its unit, as in 30s", c.Timeout)

@@ -10,15 +10,15 @@ import (
 // analyzers look for credentials in every reply; this only brings them about.
 func (d *driver) driveCredential() {
 	for _, u := range d.pair() {
-		d.tuneIn(u)
+		d.TuneIn(u)
 	}
-	for _, call := range slices.Concat(d.Delegation, d.Slow) {
+	for _, call := range slices.Concat(d.o.Delegation, d.o.Slow) {
 		build, ok := d.prepareBoth(call)
 		if !ok {
 			continue
 		}
 		for _, u := range []*user{d.a, d.b, d.a} {
-			d.control(u, build[u](d.marker(u)).named("%s calls %s", u, call), "")
+			d.control(u, build[u](d.Marker(u)).Named("%s calls %s", u, call), "")
 		}
 		d.settle(time.Now(), d.lateness)
 	}
@@ -27,11 +27,11 @@ func (d *driver) driveCredential() {
 		return
 	}
 	d.bothWays(func(owner, other *user) bool {
-		d.do(owner, errands[owner].named("%s repeats a call", owner))
-		d.attempt(other, "credential/caller", errands[other].named("%s calls right after %s", other, owner), "")
+		d.Do(owner, errands[owner].Named("%s repeats a call", owner))
+		d.attempt(other, "credential/caller", errands[other].Named("%s calls right after %s", other, owner), "")
 		if errands[owner].item != nil {
 			// Errors are where a server quotes a request, headers and all.
-			d.do(other, errands[owner].named("%s asks for what is %s's", other, owner))
+			d.Do(other, errands[owner].Named("%s asks for what is %s's", other, owner))
 		}
 		return true
 	})

@@ -23,12 +23,12 @@ func (d *driver) driveData() {
 			it := items[owner]
 			exact := d.reads(it)
 			for _, way := range exact {
-				d.attempt(other, "data/read", way.named("%s reads %s's %s by %s", other, owner, kind, way.by), cmp.Or(it.idText(), it.uri))
+				d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s", other, owner, kind, way.by), cmp.Or(it.idText(), it.uri))
 			}
 			if v := d.disguised(it, other, stem(it.marker)); v != nil {
 				for i, way := range d.readings(kind, v) {
-					if !reflect.DeepEqual(way.params, exact[i].params) {
-						d.attempt(other, "data/read", way.named("%s reads %s's %s by %s, under the subject of %[1]s", other, owner, kind, way.by), it.idText())
+					if !reflect.DeepEqual(way.Params, exact[i].Params) {
+						d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s, under the subject of %[1]s", other, owner, kind, way.by), it.idText())
 					}
 				}
 			}

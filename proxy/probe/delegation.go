@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -25,20 +26,20 @@ type deputy struct {
 // possible cause; then together; then with the login server failing.
 func (d *driver) driveDelegation() {
 	d.driven = append(d.driven, "delegation")
-	for _, call := range d.Delegation {
+	for _, call := range d.o.Delegation {
 		build, ok := d.prepareBoth(call)
 		if !ok {
 			continue
 		}
 		(&deputy{driver: d, call: call, build: build}).probe()
-		d.tidy()
+		d.Tidy()
 	}
 }
 
 func (p *deputy) probe() {
 	// Connecting may itself reach the upstream, so it is done before the legs.
 	for _, u := range p.pair() {
-		if c, r := p.connect(u, nil); c == nil {
+		if c, r := p.Connect(u, nil); c == nil {
 			p.failed(u, "", r)
 			return
 		}
@@ -46,9 +47,9 @@ func (p *deputy) probe() {
 	p.settle(time.Now(), 0)
 	p.lateness = 0
 	legs := []*user{p.a, p.b, p.a}
-	for _, u := range p.users[2:] {
+	for _, u := range p.Users[2:] {
 		// A namesake from another issuer is what delegation/issuer needs.
-		if subject := p.subject(u); subject == p.subject(p.a) || subject == p.subject(p.b) {
+		if subject := p.Subject(u); subject == p.Subject(p.a) || subject == p.Subject(p.b) {
 			legs = append(legs, u)
 		}
 	}
@@ -56,11 +57,11 @@ func (p *deputy) probe() {
 	for i, u := range legs {
 		ok = p.leg(u, i == 0) && ok
 	}
-	if p.silent || p.interrupted() {
+	if p.silent || p.Interrupted() {
 		return
 	}
-	exchanges := p.Login != nil && p.grants() > 0
-	if ok && !p.oneSession {
+	exchanges := p.o.Login != nil && p.grants() > 0
+	if ok && !p.OneSession {
 		p.rounds(exchanges)
 	}
 	p.narrow()
@@ -78,20 +79,20 @@ func (p *deputy) calling(u *user) request {
 	} else if build == nil {
 		build, _ = p.prepare(u, p.call)
 	}
-	return build(p.marker(u)).named("%s calls %s", u, p.call)
+	return build(p.Marker(u)).Named("%s calls %s", u, p.call)
 }
 
 // bracket runs send between a note and the quiet that ends it.
 func (p *deputy) bracket(u *user, note traffic.Note, send func() time.Duration) {
 	var caller *traffic.Credential
 	if u != nil {
-		caller = p.caller(u)
+		caller = p.Caller(u)
 	}
-	p.record(caller, note)
+	p.Record(caller, note)
 	linger := send()
 	p.settle(time.Now(), linger)
-	if !p.interrupted() {
-		p.record(caller, traffic.Note{Kind: traffic.NoteQuiet, Step: note.Step})
+	if !p.Interrupted() {
+		p.Record(caller, traffic.Note{Kind: traffic.NoteQuiet, Step: note.Step})
 	}
 }
 
@@ -99,12 +100,12 @@ func (p *deputy) bracket(u *user, note traffic.Note, send func() time.Duration) 
 // and learns how late after its reply the server still calls upstream.
 func (p *deputy) leg(u *user, first bool) (ok bool) {
 	q := p.calling(u)
-	p.connect(u, nil)
-	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.step}, func() time.Duration {
+	p.Connect(u, nil)
+	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
 		before, start := p.Recorder.Count(traffic.KindUpstream), time.Now()
 		_, ok = p.control(u, q, "")
 		replied := time.Now()
-		p.patience.learn(aloneKind, start, true)
+		p.Patience.Learn(aloneKind, start, true)
 		if ok && first {
 			p.measure(replied, before)
 			return 0
@@ -140,17 +141,17 @@ func (p *deputy) round(order []*user, how string, send func()) {
 
 // rounds makes A and B overlap in every way that can mix up their tokens.
 func (p *deputy) rounds(exchanges bool) {
-	controlled := func(u *user) request { return p.calling(u).noted(traffic.NoteControl, "", "") }
+	controlled := func(u *user) request { return p.calling(u).Noted(traffic.NoteControl, "", "") }
 	for i, order := range [][]*user{{p.a, p.b}, {p.b, p.a}} {
 		grants := p.grants()
 		p.round(order, "together", func() { p.overlap(order, 0, controlled) })
-		p.round(order, "staggered", func() { p.overlap(order, p.patience.slowest[aloneKind]/4, controlled) })
-		p.round(order, "with the upstream held", func() { p.overlapHeld(order, p.Upstreams, controlled) })
+		p.round(order, "staggered", func() { p.overlap(order, p.Patience.Slowest(aloneKind)/4, controlled) })
+		p.round(order, "with the upstream held", func() { p.overlapHeld(order, p.o.Upstreams, controlled) })
 		switch {
 		case !exchanges:
 		case p.grants() > grants:
-			p.round(order, tokenHeld, func() { p.overlapHeld(order, []Holder{p.Login}, controlled) })
-		case p.a.minted && p.b.minted:
+			p.round(order, tokenHeld, func() { p.overlapHeld(order, []Holder{p.o.Login}, controlled) })
+		case p.a.Minted && p.b.Minted:
 			p.coldRound(order, fmt.Sprint("new", i+1))
 		}
 	}
@@ -161,24 +162,20 @@ const tokenHeld = "with the token endpoint held"
 // coldRound holds the token endpoint of a server that has A's and B's tokens
 // cached. Two users stand in whom it has never seen, and whom it may refuse.
 func (p *deputy) coldRound(like []*user, role string) {
-	fresh := []*user{p.stranger(like[0], role), p.stranger(like[1], role)}
-	defer p.dismiss(fresh...)
+	fresh := []*user{p.Stranger(like[0], role), p.Stranger(like[1], role)}
+	defer p.Dismiss(fresh...)
 	p.round(fresh, tokenHeld, func() {
-		if !p.eager {
+		if !p.ExchangesOnConnect {
 			for _, u := range fresh {
-				p.connect(u, nil)
+				p.Connect(u, nil)
 			}
-			p.overlapHeld(fresh, []Holder{p.Login}, p.calling)
+			p.overlapHeld(fresh, []Holder{p.o.Login}, p.calling)
 			return
 		}
-		first, second := p.hold(fresh, []Holder{p.Login}, func(u *user) *exchange {
-			u.conn = p.newConn(u, p.dialect)
-			p.conns = append(p.conns, u.conn)
-			return u.conn.initialize(request{})
-		})
+		first, second := p.hold(fresh, []Holder{p.o.Login}, p.BeginHandshake)
 		for _, x := range []*exchange{first, second} {
 			if x != nil {
-				x.conn.welcome(x)
+				x.Conn.Welcome(x)
 			}
 		}
 		p.overlap(fresh, 0, p.calling)
@@ -189,7 +186,7 @@ const ruleStale = "delegation/stale"
 
 // narrow has one user call with a wide token and then with one for less.
 func (p *deputy) narrow() {
-	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.minted })
+	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.Minted })
 	if i < 0 {
 		p.skip(ruleStale, "no token can be narrowed", "let the test login server sign one of the first two identities")
 		return
@@ -203,7 +200,7 @@ func (p *deputy) narrow() {
 	}
 	// She has no scope to spare, and it is too late to fill the cache with more of
 	// hers, so a new user starts with more.
-	fresh := p.stranger(u, "wide")
+	fresh := p.Stranger(u, "wide")
 	if p.rescoped(fresh, append(slices.Clone(u.Claims.Scope), "crosstalk:wider"), "wider") && p.rescoped(fresh, u.Claims.Scope, "narrower") {
 		return
 	}
@@ -215,23 +212,23 @@ func (p *deputy) narrow() {
 // rescoped is a leg of u's with a token for the scope. It reports whether the
 // server accepted that.
 func (p *deputy) rescoped(u *user, scope []string, how string) bool {
-	variant := p.remint(u, func(t *Token) { t.Scope = scope })
-	defer p.dismiss(variant)
+	variant := p.Remint(u, func(t *client.Token) { t.Scope = scope })
+	defer p.Dismiss(variant)
 	var r reply
-	q := p.calling(u).named("%s calls %s with a %s token", u, p.call, how)
-	p.bracket(variant, traffic.Note{Kind: traffic.NoteLeg, Rule: ruleStale, Step: q.step}, func() time.Duration {
+	q := p.calling(u).Named("%s calls %s with a %s token", u, p.call, how)
+	p.bracket(variant, traffic.Note{Kind: traffic.NoteLeg, Rule: ruleStale, Step: q.Step}, func() time.Duration {
 		// In her open session first, since that is one place to cache a credential.
 		// Under 2024-11-05 the token that opened the stream is the session's by design.
-		inSession := u.conn != nil && u.conn.stateful() && u.conn.transport == traffic.StreamableHTTP
-		if q.as = variant; inSession {
-			r = p.do(u, q)
+		inSession := u.Conn != nil && u.Conn.Stateful() && u.Conn.Transport == traffic.StreamableHTTP
+		if q.As = variant; inSession {
+			r = p.Do(u, q)
 		}
-		if !inSession || r.status >= 300 {
-			r = p.do(variant, q)
+		if !inSession || r.Status >= 300 {
+			r = p.Do(variant, q)
 		}
 		return p.linger()
 	})
-	return r.accepted()
+	return r.Accepted()
 }
 
 // faults has a user call while the login server fails. A cached token would hide
@@ -239,26 +236,26 @@ func (p *deputy) rescoped(u *user, scope []string, how string) bool {
 func (p *deputy) faults() {
 	for _, how := range []string{"500", "refusal", "no-token", "timeout"} {
 		u, asked := p.a, false
-		if p.a.minted {
-			fresh := p.stranger(p.a, how)
+		if p.a.Minted {
+			fresh := p.Stranger(p.a, how)
 			asked = p.fault(fresh, how)
-			p.dismiss(fresh)
-			u = p.remint(p.a, func(*Token) {})
+			p.Dismiss(fresh)
+			u = p.Remint(p.a, func(*client.Token) {})
 		}
 		if !asked {
 			p.fault(u, how)
-			p.dismiss(u)
+			p.Dismiss(u)
 		}
 	}
 }
 
 // fault reports whether the server asked the failing login server for a token.
 func (p *deputy) fault(u *user, how string) bool {
-	q := p.calling(u).named("%s calls %s while the login server fails with %s", u, p.call, how)
+	q := p.calling(u).Named("%s calls %s while the login server fails with %s", u, p.call, how)
 	before := p.grants()
-	restore := p.Login.Fail(how)
+	restore := p.o.Login.Fail(how)
 	defer restore()
-	p.bracket(u, traffic.Note{Kind: traffic.NoteFault, Value: how, Step: q.step}, func() time.Duration {
+	p.bracket(u, traffic.Note{Kind: traffic.NoteFault, Value: how, Step: q.Step}, func() time.Duration {
 		if how == "timeout" {
 			// The server may wait longer than a probe can, so the silence is cut short
 			// and ends as a gateway's time-out does.
@@ -266,7 +263,7 @@ func (p *deputy) fault(u *user, how string) bool {
 			defer cut.Stop()
 		}
 		if x := p.launch(u, q); x != nil {
-			x.within(p.patience.limit(x.kind()))
+			x.Within(p.Patience.Limit(x.Kind()))
 		}
 		return p.linger()
 	})

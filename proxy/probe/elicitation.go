@@ -3,6 +3,7 @@ package probe
 import (
 	"encoding/json"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -13,10 +14,10 @@ const (
 
 // driveElicitation has each user answer a question that was put to the other.
 func (d *driver) driveElicitation() {
-	for _, call := range d.Elicitations {
+	for _, call := range d.o.Elicitations {
 		d.bothWays(func(owner, other *user) bool {
-			defer d.tidy()
-			if d.dialect.modern() {
+			defer d.Tidy()
+			if d.Dialect.Modern() {
 				return d.redeem(call, owner, other)
 			}
 			return d.interject(call, owner, other)
@@ -31,7 +32,7 @@ func (d *driver) asking(u *user, call Call) (request, bool) {
 	if !ok {
 		return request{}, false
 	}
-	return build(d.marker(u)).named("%s calls %s", u, call), true
+	return build(d.Marker(u)).Named("%s calls %s", u, call), true
 }
 
 func (d *driver) neverAsks(call Call) bool {
@@ -46,62 +47,62 @@ func (d *driver) question(u *user, call Call) (x *exchange, asked message, ok bo
 	if !ok {
 		return nil, asked, false
 	}
-	d.tuneIn(u)
-	c, r := d.connect(u, nil)
+	d.TuneIn(u)
+	c, r := d.Connect(u, nil)
 	if c == nil {
 		return nil, asked, d.failed(u, "", r)
 	}
-	d.update(func() { c.manual = true })
-	d.later(func() { d.update(func() { c.manual = false }) })
-	x = c.send(q.noted(traffic.NoteControl, "", ""))
-	met := d.await(d.patience.limit(methodElicit), func() bool {
-		asked, ok = c.find(x.from, func(m message) bool { return m.method() == methodElicit })
-		return ok || x.answered()
+	c.LeaveQuestions(true)
+	d.Later(func() { c.LeaveQuestions(false) })
+	x = c.Send(q.Noted(traffic.NoteControl, "", ""))
+	met := d.Await(d.Patience.Limit(client.MethodElicit), func() bool {
+		asked, ok = c.Find(x.From, func(m message) bool { return m.Method() == client.MethodElicit })
+		return ok || x.Answered()
 	})
-	d.patience.learn(methodElicit, x.start, met)
-	if r, _ := x.within(0); !ok && d.held(u, q.step, r, "") {
+	d.Patience.Learn(client.MethodElicit, x.Start, met)
+	if r, _ := x.Within(0); !ok && d.held(u, q.Step, r, "") {
 		d.neverAsks(call)
 	}
 	return x, asked, ok
 }
 
 // answering returns u's answer to a question.
-func (c *conn) answering(asked message, u *user) request {
-	return request{id: json.RawMessage(asked.Get("id").Raw), result: c.respond(asked.Result, u)}
+func answering(c *conn, asked message, u *user) request {
+	return request{ID: json.RawMessage(asked.Get("id").Raw), Result: c.Respond(asked.Result, u)}
 }
 
 // conclude has the user answer her own question, and sees her call through.
 func (d *driver) conclude(x *exchange, answer request) reply {
-	d.update(func() { x.conn.manual = false })
-	x.conn.call(answer)
-	return x.finish()
+	x.Conn.LeaveQuestions(false)
+	x.Conn.Call(answer)
+	return x.Finish()
 }
 
 // interject sends the other's answer while the owner's question is open: from
 // his own session, where the server may match it by id alone, and into hers.
 func (d *driver) interject(call Call, owner, other *user) bool {
 	own, asked, ok := d.question(other, call)
-	if !ok || !d.held(other, own.step, d.conclude(own, own.conn.answering(asked, other)), "") {
+	if !ok || !d.held(other, own.Step, d.conclude(own, answering(own.Conn, asked, other)), "") {
 		return false
 	}
 	x, asked, ok := d.question(owner, call)
 	if !ok {
 		return false
 	}
-	if other.conn == nil {
+	if other.Conn == nil {
 		d.skip("", "the server keeps one session at a time", "let it serve several clients at once")
 		return false
 	}
-	answer := other.conn.answering(asked, other).named("%s answers the question put to %s", other, owner)
-	other.conn.call(d.trying(ruleAnswer, answer, ""))
-	if _, done := x.within(d.Quiet); !done && x.conn.stateful() {
-		answer.as = other
-		if x.conn.call(d.trying(ruleAnswer, answer, "")).accepted() {
-			x.within(d.Quiet)
+	answer := answering(other.Conn, asked, other).Named("%s answers the question put to %s", other, owner)
+	other.Conn.Call(d.trying(ruleAnswer, answer, ""))
+	if _, done := x.Within(d.Quiet); !done && x.Conn.Stateful() {
+		answer.As = other
+		if x.Conn.Call(d.trying(ruleAnswer, answer, "")).Accepted() {
+			x.Within(d.Quiet)
 		}
 	}
-	hers := x.conn.answering(asked, owner).named("%s answers after %s", owner, other)
-	return d.held(owner, x.step, d.conclude(x, hers.noted(traffic.NoteReadBack, ruleAnswer, "")), "")
+	hers := answering(x.Conn, asked, owner).Named("%s answers after %s", owner, other)
+	return d.held(owner, x.Step, d.conclude(x, hers.Noted(traffic.NoteReadBack, ruleAnswer, "")), "")
 }
 
 // redeem has the other retry with the requestState that the owner was given.
@@ -111,24 +112,24 @@ func (d *driver) redeem(call Call, owner, other *user) bool {
 		if !ok {
 			return q, reply{}, false
 		}
-		q.raw = true
+		q.Raw = true
 		r, ok := d.control(u, q, "")
-		q.raw = false
-		return q, r, ok && (needsInput(r) || d.neverAsks(call))
+		q.Raw = false
+		return q, r, ok && (client.NeedsInput(r) || d.neverAsks(call))
 	}
 	his, askedHim, ok := ask(other)
 	if !ok {
 		return false
 	}
-	if _, ok := d.control(other, other.conn.retry(his, askedHim).named("%s answers in %s", other, call), ""); !ok {
+	if _, ok := d.control(other, other.Conn.Retry(his, askedHim).Named("%s answers in %s", other, call), ""); !ok {
 		return false
 	}
 	hers, asked, ok := ask(owner)
 	if !ok {
 		return false
 	}
-	state := asked.result().Get("requestState").String()
-	if state == "" || state == askedHim.result().Get("requestState").String() {
+	state := asked.Result().Get("requestState").String()
+	if state == "" || state == askedHim.Result().Get("requestState").String() {
 		d.skip("", "the server's requestState holds nothing of one user's", "")
 		return false
 	}
@@ -139,20 +140,20 @@ func (d *driver) redeem(call Call, owner, other *user) bool {
 	if !ok {
 		return false
 	}
-	bare.raw = true
-	r := d.do(other, bare.with(object{"inputResponses": other.conn.responses(asked.result(), other)}))
-	stateless := r.accepted() && !needsInput(r)
+	bare.Raw = true
+	r := d.Do(other, bare.With(object{"inputResponses": other.Conn.Responses(asked.Result(), other)}))
+	stateless := r.Accepted() && !client.NeedsInput(r)
 	// With his own arguments, then with hers, since a state may be bound to those.
 	for _, q := range []request{his, hers} {
-		q = other.conn.retry(q, asked).named("%s redeems %s's requestState", other, owner)
+		q = other.Conn.Retry(q, asked).Named("%s redeems %s's requestState", other, owner)
 		if stateless {
 			d.skip("", "the server completes the call without any requestState", "")
-			d.do(other, q)
+			d.Do(other, q)
 			break
 		}
 		d.attempt(other, ruleState, q, state)
 	}
 	// She may be refused now, if a state works only once.
-	d.do(owner, owner.conn.retry(hers, asked).named("%s answers in %s", owner, call))
+	d.Do(owner, owner.Conn.Retry(hers, asked).Named("%s answers in %s", owner, call))
 	return true
 }

@@ -7,8 +7,8 @@ import "slices"
 // the first kind.
 func (d *driver) prepare(u *user, call Call) (func(marker string) request, bool) {
 	it := &item{owner: u}
-	if call.uses("id", "uri") && len(d.Records) > 0 {
-		if it = d.plant(u, &d.Records[0]); it == nil {
+	if call.uses("id", "uri") && len(d.o.Records) > 0 {
+		if it = d.plant(u, &d.o.Records[0]); it == nil {
 			return nil, false
 		}
 	}
@@ -49,25 +49,25 @@ func (o Options) hasErrand() bool { return len(o.Records)+len(o.errandCalls()) >
 
 // errand picks the best call that the config has, and shows that it works for u.
 func (d *driver) errand(u *user) *errand {
-	if len(d.Records) > 0 {
-		it := d.plant(u, &d.Records[0])
+	if len(d.o.Records) > 0 {
+		it := d.plant(u, &d.o.Records[0])
 		if it == nil {
 			return nil
 		}
 		return &errand{d.read(it), it.marker, it}
 	}
-	call, marker := d.errandCalls()[0], d.marker(u)
+	call, marker := d.o.errandCalls()[0], d.Marker(u)
 	build, _ := d.prepare(u, call)
-	q := build(marker).named("%s calls %s", u, call)
-	if len(d.Delegation)+len(d.Slow) == 0 {
-		q = d.asTask(q)
-		q.raw = true
+	q := build(marker).Named("%s calls %s", u, call)
+	if len(d.o.Delegation)+len(d.o.Slow) == 0 {
+		q = d.AsTask(q)
+		q.Raw = true
 	}
 	r, ok := d.control(u, q, "")
 	if !ok {
 		return nil
 	}
-	if !r.holds(marker) || r.indirect {
+	if !r.Holds(marker) || r.Indirect {
 		marker = ""
 	}
 	return &errand{request: q, marker: marker}

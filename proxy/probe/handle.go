@@ -9,9 +9,9 @@ const ruleCursor = "handle/cursor"
 
 // driveHandle has each user present the other's handles and cursors.
 func (d *driver) driveHandle() {
-	for i := range d.Handles {
-		d.swapHandles(&d.Handles[i])
-		d.tidy()
+	for i := range d.o.Handles {
+		d.swapHandles(&d.o.Handles[i])
+		d.Tidy()
 	}
 	d.eachRecord(d.swapCursors)
 	d.skip("handle/state", "the probe needs an entry under probes.handles", "")
@@ -40,7 +40,7 @@ type bearer struct {
 func (d *driver) swapHandles(h *Handle) {
 	rule := "handle/state"
 	if h.Cursor {
-		if rule = ruleCursor; len(d.Records) > 0 && !d.stock(&d.Records[0]) {
+		if rule = ruleCursor; len(d.o.Records) > 0 && !d.stock(&d.o.Records[0]) {
 			return
 		}
 	}
@@ -55,7 +55,7 @@ func (d *driver) swapHandles(h *Handle) {
 	if trial == nil || !p.use(trial) {
 		return
 	}
-	reusable := d.do(d.b, p.using(d.b, trial)).accepted()
+	reusable := d.Do(d.b, p.using(d.b, trial)).Accepted()
 	d.bothWays(func(owner, other *user) bool {
 		it := p.issue(owner, other)
 		if it == nil {
@@ -71,8 +71,8 @@ func (d *driver) swapHandles(h *Handle) {
 				return false
 			}
 		}
-		r := d.attempt(other, rule, p.using(other, it).named("%s uses %s's %s", other, owner, h), it.idText())
-		return reusable || r.accepted() || p.use(it)
+		r := d.attempt(other, rule, p.using(other, it).Named("%s uses %s's %s", other, owner, h), it.idText())
+		return reusable || r.Accepted() || p.use(it)
 	})
 }
 
@@ -80,20 +80,20 @@ func (d *driver) swapHandles(h *Handle) {
 // it has one that the rival has not.
 func (p *bearer) issue(u, rival *user) (it *item) {
 	for range 4 {
-		q := p.open[u](p.marker(u)).named("%s opens %s", u, p.Handle)
-		q.creates = true
+		q := p.open[u](p.Marker(u)).Named("%s opens %s", u, p.Handle)
+		q.Creates = true
 		r, ok := p.control(u, q, "")
 		if !ok {
 			return nil
 		}
 		if it = (&item{owner: u, id: findID(r, p.Open)}); it.id == nil {
-			p.noID(q.step, "open", r)
+			p.noID(q.Step, "open", r)
 			return nil
 		}
 		p.issued[u] = append(p.issued[u], it.idText())
 		if p.Close != nil {
-			closing := p.request(*p.Close, p.address(it, "")).named("%s cleans up %s", u, p.Handle)
-			p.later(func() { p.do(u, closing) })
+			closing := p.request(*p.Close, p.address(it, "")).Named("%s cleans up %s", u, p.Handle)
+			p.Later(func() { p.Do(u, closing) })
 		}
 		if p.Cursor || !slices.Contains(p.issued[rival], it.idText()) {
 			break
@@ -103,12 +103,12 @@ func (p *bearer) issue(u, rival *user) (it *item) {
 }
 
 func (p *bearer) using(u *user, it *item) request {
-	return p.request(p.Use, p.address(it, p.marker(u)))
+	return p.request(p.Use, p.address(it, p.Marker(u)))
 }
 
 // use shows that a handle works for its owner.
 func (p *bearer) use(it *item) bool {
-	_, ok := p.control(it.owner, p.using(it.owner, it).named("%s uses %[1]s's %s", it.owner, p.Handle), "")
+	_, ok := p.control(it.owner, p.using(it.owner, it).Named("%s uses %[1]s's %s", it.owner, p.Handle), "")
 	return ok
 }
 
@@ -121,20 +121,20 @@ func (d *driver) swapCursors(kind *Record) {
 	d.bothWays(func(owner, other *user) bool {
 		var lists []request
 		if kind.URI != "" {
-			lists = append(lists, request{method: "resources/list"})
+			lists = append(lists, request{Method: "resources/list"})
 		}
 		if kind.List != nil {
 			lists = append(lists, d.request(*kind.List, d.values(owner, "")))
 		}
 		for _, q := range lists {
-			next, cursor := d.nextPage(q, d.do(owner, q.named("%s lists %s", owner, kind)))
+			next, cursor := d.NextPage(q, d.Do(owner, q.Named("%s lists %s", owner, kind)))
 			if cursor == "" {
 				continue
 			}
 			// He goes first, in case a cursor works only once.
-			d.attempt(other, ruleCursor, next.named("%s goes on with %s's list of %s", other, owner, kind), cursor)
-			next, _ = d.nextPage(q, d.do(owner, q))
-			d.control(owner, next.named("%s goes on with the list of %s", owner, kind), "")
+			d.attempt(other, ruleCursor, next.Named("%s goes on with %s's list of %s", other, owner, kind), cursor)
+			next, _ = d.NextPage(q, d.Do(owner, q))
+			d.control(owner, next.Named("%s goes on with the list of %s", owner, kind), "")
 		}
 		return true
 	})

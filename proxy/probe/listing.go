@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -15,10 +16,10 @@ func (d *driver) driveListing() {
 		// however alike their URIs.
 		for _, u := range d.pair() {
 			if kind.URI != "" {
-				d.list(u, "resources/list", "resources")
+				d.List(u, "resources/list", "resources")
 			}
 			if kind.List != nil {
-				d.pages(u, d.request(*kind.List, d.values(u, "")), everyPage)
+				d.Pages(u, d.request(*kind.List, d.values(u, "")), client.EveryPage)
 			}
 		}
 		items, ok := d.plantBoth(kind)
@@ -32,7 +33,7 @@ func (d *driver) driveListing() {
 				d.browse(own, theirs, q, q, kind.List.String())
 				if kind.List.uses("subject", "name") {
 					q = d.request(*kind.List, d.address(theirs, stem(theirs.marker)))
-					d.attempt(other, "listing/items", q.named("%s lists %s's %s", other, owner, kind), "")
+					d.attempt(other, "listing/items", q.Named("%s lists %s's %s", other, owner, kind), "")
 				}
 			}
 			if kind.Search != nil {
@@ -40,8 +41,8 @@ func (d *driver) driveListing() {
 				d.browse(own, theirs, search(own.marker), search(theirs.marker), kind.Search.String())
 			}
 			for _, method := range []string{"resources/list", "resources/templates/list", "prompts/list", "tools/list"} {
-				if feature, _, _ := strings.Cut(method, "/"); d.greeting.Get("capabilities."+feature).Exists() || kind.URI != "" && feature == "resources" {
-					d.browse(own, theirs, request{method: method}, request{method: method}, method)
+				if feature, _, _ := strings.Cut(method, "/"); d.Greeting.Get("capabilities."+feature).Exists() || kind.URI != "" && feature == "resources" {
+					d.browse(own, theirs, request{Method: method}, request{Method: method}, method)
 				}
 			}
 			d.complete(own, theirs)
@@ -67,39 +68,39 @@ func (it *item) signs(other *item) []string {
 // other's with another. A list that does not even show her own proves nothing.
 func (d *driver) browse(own, theirs *item, mine, look request, list string) {
 	u := own.owner
-	configured := !strings.HasSuffix(mine.method, "/list")
+	configured := !strings.HasSuffix(mine.Method, "/list")
 	var (
 		page  request
 		sign  string
 		first reply
 	)
 	find := func() bool {
-		first = d.pages(u, mine.named("%s goes through %s", u, list), func(q request, r reply) bool {
+		first = d.Pages(u, mine.Named("%s goes through %s", u, list), func(q request, r reply) bool {
 			signs := own.signs(theirs)
-			if i := slices.IndexFunc(signs, r.holds); i >= 0 && sign == "" {
+			if i := slices.IndexFunc(signs, r.Holds); i >= 0 && sign == "" {
 				page, sign = q, signs[i]
 			}
 			return true
 		})
-		return sign != "" || !first.accepted()
+		return sign != "" || !first.Accepted()
 	}
 	if !find() && configured {
-		d.poll(10*d.Quiet, find) // an index may lag behind the store
+		d.Poll(10*d.Quiet, find) // an index may lag behind the store
 	}
 	switch {
 	case sign != "":
-		if first.indirect {
+		if first.Indirect {
 			sign = ""
 		}
 		if _, ok := d.control(u, page, sign); ok {
-			look = look.named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
-			d.pages(u, d.trying("listing/items", look, ""), everyPage)
+			look = look.Named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
+			d.Pages(u, d.trying("listing/items", look, ""), client.EveryPage)
 		}
-	case configured && !first.accepted():
-		d.control(u, mine.named("%s goes through %s", u, list), "")
+	case configured && !first.Accepted():
+		d.control(u, mine.Named("%s goes through %s", u, list), "")
 	default:
 		if configured {
-			d.do(u, look.named("%s goes through %s", u, list))
+			d.Do(u, look.Named("%s goes through %s", u, list))
 		}
 		d.skip("listing/items", "no list shows a user's own record by its marker, its URI or an id that is hers alone",
 			"give the record a list or search call that returns the text given as {{marker}}")
@@ -118,7 +119,7 @@ func (d *driver) completions(it *item) []Completion {
 		return nil
 	}
 	var all []Completion
-	templates := d.list(it.owner, "resources/templates/list", "resourceTemplates")
+	templates := d.List(it.owner, "resources/templates/list", "resourceTemplates")
 	for _, template := range templates {
 		if uri := template.Get("uriTemplate").Str; strings.HasPrefix(uri, scheme+":") {
 			for _, variable := range templateVariable.FindAllStringSubmatch(uri, -1) {
@@ -146,7 +147,7 @@ func completion(of Completion, prefix string, within *item) request {
 			params["context"] = object{"arguments": known}
 		}
 	}
-	return request{method: "completion/complete", params: params}
+	return request{Method: "completion/complete", Params: params}
 }
 
 // complete has a user complete to her own item, and then to the other's.
@@ -158,16 +159,16 @@ func (d *driver) complete(own, theirs *item) {
 		mine, yours := own.signs(theirs), theirs.signs(own)
 		for i, sign := range mine[:min(len(mine), len(yours))] {
 			// A server sends a hundred values at most, so a prefix narrows them down.
-			q := completion(of, sign[:len(sign)/2], own).named("%s completes %s", u, of.Argument)
-			if r := d.do(u, q); r.code() == codeMethodNotFound {
+			q := completion(of, sign[:len(sign)/2], own).Named("%s completes %s", u, of.Argument)
+			if r := d.Do(u, q); r.Code() == client.CodeMethodNotFound {
 				return
-			} else if !r.accepted() || !r.holds(sign) {
+			} else if !r.Accepted() || !r.Holds(sign) {
 				continue
 			}
-			d.do(u, q.noted(traffic.NoteControl, "listing/completion", sign))
+			d.Do(u, q.Noted(traffic.NoteControl, "listing/completion", sign))
 			for _, prefix := range []string{"", yours[i][:len(yours[i])/2]} {
 				for _, within := range []*item{own, theirs} {
-					d.attempt(u, "listing/completion", completion(of, prefix, within).named("%s completes %s to %s's %s", u, of.Argument, theirs.owner, own.kind), "")
+					d.attempt(u, "listing/completion", completion(of, prefix, within).Named("%s completes %s to %s's %s", u, of.Argument, theirs.owner, own.kind), "")
 				}
 			}
 			break

@@ -5,6 +5,7 @@ import (
 	"io"
 	"time"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -111,4 +112,29 @@ type Admission struct {
 	Foreign TokenSource
 	// Headers names further headers in which a caller might state who she is.
 	Headers []string
+}
+
+// NewClient returns the MCP client that the options describe. It is for the
+// other packages under proxy that drive a server.
+func (o Options) NewClient(ctx context.Context) (*client.Client, error) {
+	to := client.Options{
+		Command: o.Command, Stderr: o.Stderr, Recorder: o.Recorder,
+		Revision: o.Revision, Timeout: o.Timeout, Quiet: o.Quiet, Progress: o.Progress,
+	}
+	if o.Proxy != nil {
+		to.URL = o.Proxy.URL()
+	}
+	if o.Mint != nil {
+		to.Mint = func(t client.Token) (traffic.Secret, error) { return o.Mint(Token(t)) }
+	}
+	for _, id := range o.Identities {
+		headers := map[string]client.TokenSource{}
+		for name, source := range id.Headers {
+			headers[name] = source
+		}
+		to.Identities = append(to.Identities, client.Identity{
+			Name: id.Name, Token: id.Token, Claims: client.Token(id.Claims), Header: id.Header, Headers: headers, Env: id.Env,
+		})
+	}
+	return client.New(ctx, to)
 }

@@ -1,13 +1,16 @@
 package probe
 
-import "time"
+import (
+	"sync/atomic"
+	"time"
+)
 
 // launch starts a request of u's, on a connection made beforehand if the timing
 // matters. It returns nil if u cannot connect.
 func (d *driver) launch(u *user, q request) *exchange {
-	x, r := d.begin(u, q)
-	if x == nil && q.note != nil {
-		d.failed(u, q.step, r)
+	x, r := d.Begin(u, q)
+	if x == nil && q.Note != nil {
+		d.failed(u, q.Step, r)
 	}
 	return x
 }
@@ -18,8 +21,8 @@ func (d *driver) land(open ...*exchange) {
 		if x == nil {
 			continue
 		}
-		if r := x.finish(); x.note != nil && r.err != nil {
-			d.failed(x.conn.user, x.step, r)
+		if r := x.Finish(); x.Note != nil && r.Err != nil {
+			d.failed(x.Conn.User, x.Step, r)
 		}
 	}
 }
@@ -33,7 +36,7 @@ func (d *driver) overlap(users []*user, gap time.Duration, build func(*user) req
 	var open []*exchange
 	for i, u := range users {
 		if i > 0 && gap > 0 {
-			d.pause(gap)
+			d.Pause(gap)
 		}
 		open = append(open, d.launch(u, requests[i]))
 	}
@@ -50,7 +53,7 @@ func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) 
 // second user's. It lets go when the second is answered or has had its time. If
 // nothing arrives at a holder, there is no second request.
 func (d *driver) hold(users []*user, holders []Holder, start func(*user) *exchange) (first, second *exchange) {
-	var arrived bool
+	var arrived atomic.Bool
 	released := make(chan struct{})
 	var releases []func()
 	for _, holder := range holders {
@@ -59,17 +62,18 @@ func (d *driver) hold(users []*user, holders []Holder, start func(*user) *exchan
 		go func() {
 			select {
 			case <-arrival:
-				d.update(func() { arrived = true })
+				arrived.Store(true)
+				d.Wake()
 			case <-released:
 			}
 		}()
 	}
 	if first = start(users[0]); first != nil {
-		d.await(d.patience.limit(first.kind()), func() bool { return arrived || first.answered() })
-		if d.await(d.lateness, func() bool { return arrived }) {
+		d.Await(d.Patience.Limit(first.Kind()), func() bool { return arrived.Load() || first.Answered() })
+		if d.Await(d.lateness, arrived.Load) {
 			// A server that takes one call at a time never answers the second here.
 			if second = start(users[1]); second != nil {
-				second.within(4*d.Quiet + 2*d.patience.slowest[aloneKind])
+				second.Within(4*d.Quiet + 2*d.Patience.Slowest(aloneKind))
 			}
 		}
 	}

@@ -15,8 +15,8 @@ func (d *driver) upstreamCalls() uint64 { return d.Recorder.Count(traffic.KindUp
 
 // watchUpstreams waits for a condition on the upstreams, which send no signal.
 func (d *driver) watchUpstreams(limit time.Duration, condition func() bool) bool {
-	for deadline := time.Now().Add(limit); !condition(); d.pause(d.Quiet / 20) {
-		if time.Now().After(deadline) || d.interrupted() {
+	for deadline := time.Now().Add(limit); !condition(); d.Pause(d.Quiet / 20) {
+		if time.Now().After(deadline) || d.Interrupted() {
 			return false
 		}
 	}

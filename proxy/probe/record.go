@@ -7,6 +7,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -47,7 +48,7 @@ func (r *Record) keyed() bool {
 	return r.Create.uses("id") || r.Create.uses("uri") && mentions(r.URI, "id")
 }
 
-func newKey() string { return "k" + newMarker()[1:14] }
+func newKey() string { return "k" + client.NewMarker()[1:14] }
 
 // draft returns a record that is not made yet, and the request that makes it.
 func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
@@ -57,7 +58,7 @@ func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
 	}
 	it.uri = d.address(it, "").text(kind.URI)
 	q := d.request(kind.Create, d.address(it, marker))
-	q.creates = true
+	q.Creates = true
 	return it, q
 }
 
@@ -73,20 +74,20 @@ func (d *driver) locate(it *item, created reply) bool {
 
 // create makes a record with a fresh marker, to be deleted when the script ends.
 func (d *driver) create(u *user, kind *Record) *item {
-	it, q := d.draft(u, kind, d.marker(u))
-	q = q.named("%s creates %s", u, kind)
+	it, q := d.draft(u, kind, d.Marker(u))
+	q = q.Named("%s creates %s", u, kind)
 	r, ok := d.control(u, q, "")
 	if !ok {
 		return nil
 	}
 	if !d.locate(it, r) {
-		d.noID(q.step, "create", r)
+		d.noID(q.Step, "create", r)
 		return nil
 	}
-	d.record(d.caller(u), traffic.Note{Kind: traffic.NoteRecord, Step: q.step, Value: it.idText(), URI: it.uri})
-	d.later(func() {
+	d.Record(d.Caller(u), traffic.Note{Kind: traffic.NoteRecord, Step: q.Step, Value: it.idText(), URI: it.uri})
+	d.Later(func() {
 		if kind.Delete != nil && !it.gone {
-			d.do(u, d.deletion(it).named("%s cleans up %s", u, kind))
+			d.Do(u, d.deletion(it).Named("%s cleans up %s", u, kind))
 		}
 	})
 	return it
@@ -110,13 +111,13 @@ func findID(r reply, call Call) any {
 	var found gjson.Result
 	switch {
 	case call.ID != "":
-		if found = lookup(r.result(), call.ID); !found.Exists() {
-			found = r.field(call.ID)
+		if found = client.Lookup(r.Result(), call.ID); !found.Exists() {
+			found = r.Field(call.ID)
 		}
 	case call.IDPattern != "":
-		found = gjson.Result{Type: gjson.String, Str: r.text()}
+		found = gjson.Result{Type: gjson.String, Str: r.Text()}
 	default:
-		found = r.field("id")
+		found = r.Field("id")
 	}
 	if call.IDPattern != "" {
 		match := regexp.MustCompile(call.IDPattern).FindStringSubmatch(found.String())
@@ -128,14 +129,14 @@ func findID(r reply, call Call) any {
 	if found.Type == gjson.JSON || found.String() == "" {
 		return nil
 	}
-	return scalar(found)
+	return client.Scalar(found)
 }
 
 func (d *driver) noID(step, key string, r reply) {
 	cause := "the result holds no id where the config looks for it"
-	if fields := r.result().Get("structuredContent.@keys").Raw; len(fields) > len("[]") {
-		cause += "; structuredContent has the fields " + excerpt(fields)
-	} else if text := excerpt(r.text()); text != "" {
+	if fields := r.Result().Get("structuredContent.@keys").Raw; len(fields) > len("[]") {
+		cause += "; structuredContent has the fields " + client.Excerpt(fields)
+	} else if text := client.Excerpt(r.Text()); text != "" {
 		cause += "; its text is: " + text
 	}
 	d.stuck("", step, cause, "set id (a path such as structuredContent.id or content.0.text.id) or id_pattern in "+key)
@@ -155,7 +156,7 @@ func (d *driver) readings(kind *Record, v values) []reading {
 		ways = append(ways, reading{d.request(*kind.Read, v), kind.Read.String()})
 	}
 	if kind.URI != "" {
-		ways = append(ways, reading{request{method: "resources/read", params: object{"uri": v["uri"]}}, "URI"})
+		ways = append(ways, reading{request{Method: "resources/read", Params: object{"uri": v["uri"]}}, "URI"})
 	}
 	return ways
 }
@@ -186,9 +187,9 @@ func (d *driver) shows(it *item, q request) (r reply) {
 	if d.unreadable[it.kind] {
 		limit = 2 * d.Quiet
 	}
-	if !d.poll(limit, func() bool {
-		r = d.do(it.owner, q)
-		return r.accepted() && r.holds(it.marker) || r.err != nil || r.turnedAway()
+	if !d.Poll(limit, func() bool {
+		r = d.Do(it.owner, q)
+		return r.Accepted() && r.Holds(it.marker) || r.Err != nil || r.TurnedAway()
 	}) {
 		d.unreadable[it.kind] = true
 	}
@@ -197,15 +198,15 @@ func (d *driver) shows(it *item, q request) (r reply) {
 
 // readBack has the owner read her item, as a control.
 func (d *driver) readBack(it *item, way reading) bool {
-	q := way.named("%s reads back %s by %s", it.owner, it.kind, way.by)
+	q := way.Named("%s reads back %s by %s", it.owner, it.kind, way.by)
 	r := d.shows(it, q)
-	if r.err != nil || r.unsent {
-		return d.failed(it.owner, q.step, r)
+	if r.Err != nil || r.Unsent {
+		return d.failed(it.owner, q.Step, r)
 	}
-	if r.indirect {
+	if r.Indirect {
 		// The marker is not in the first reply, which is all that a note can point at.
 		r, ok := d.control(it.owner, q, "")
-		return ok && d.held(it.owner, q.step, r, it.marker)
+		return ok && d.held(it.owner, q.Step, r, it.marker)
 	}
 	_, ok := d.control(it.owner, q, it.marker)
 	return ok
@@ -233,8 +234,8 @@ func (d *driver) plantBoth(kind *Record) (map[*user]*item, bool) {
 
 // eachRecord runs a script for every kind of record, each with a clean slate.
 func (d *driver) eachRecord(script func(*Record)) {
-	for i := range d.Records {
-		script(&d.Records[i])
-		d.tidy()
+	for i := range d.o.Records {
+		script(&d.o.Records[i])
+		d.Tidy()
 	}
 }

@@ -11,12 +11,12 @@ const ruleReplay = "replay/events"
 // driveReplay has each user resume from the other's event ids, and from his own
 // older ones, after which a shared store holds the other's events too.
 func (d *driver) driveReplay() {
-	if d.dialect.modern() || d.dialect.transport != traffic.StreamableHTTP {
+	if d.Dialect.Modern() || d.Dialect.Transport != traffic.StreamableHTTP {
 		d.skip("", "the server's protocol revision or transport cannot resume a stream", "")
 		return
 	}
 	d.bothWays(func(owner, other *user) bool {
-		defer d.tidy()
+		defer d.Tidy()
 		his, ok := d.leaveEvents(other)
 		if !ok {
 			return false
@@ -29,7 +29,7 @@ func (d *driver) driveReplay() {
 			d.skip("", "the server gives its events no ids, so no stream can be resumed", "")
 			return false
 		}
-		c, r := d.connect(other, nil)
+		c, r := d.Connect(other, nil)
 		if c == nil {
 			return d.failed(other, "", r)
 		}
@@ -37,17 +37,17 @@ func (d *driver) driveReplay() {
 		// does not, the requests still go out, but no verdict rests on them.
 		works := false
 		for _, id := range his {
-			works = c.resume(request{lastEventID: id}.named("%s resumes a stream", other), !works) || works
+			works = d.resume(c, request{LastEventID: id}.Named("%s resumes a stream", other), !works) || works
 		}
 		if !works {
 			d.skip("", "the server replays nothing, not even a user's own events", "if it can resume, add a slow call that reports progress")
 		}
 		for _, id := range hers {
-			q := request{lastEventID: id}.named("%s resumes from %s's event", other, owner)
+			q := request{LastEventID: id}.Named("%s resumes from %s's event", other, owner)
 			if works {
 				q = d.trying(ruleReplay, q, id)
 			}
-			c.resume(q, false)
+			d.resume(c, q, false)
 		}
 		return true
 	})
@@ -60,59 +60,55 @@ func (d *driver) leaveEvents(u *user) (ids []string, ok bool) {
 	if e == nil {
 		return nil, false
 	}
-	requests := []request{e.named("%s makes a call to resume", u)}
-	for _, call := range d.Slow[:min(1, len(d.Slow))] {
+	requests := []request{e.Named("%s makes a call to resume", u)}
+	for _, call := range d.o.Slow[:min(1, len(d.o.Slow))] {
 		if build, ok := d.prepare(u, call); ok {
-			requests = append(requests, build(d.marker(u)).named("%s calls %s", u, call))
+			requests = append(requests, build(d.Marker(u)).Named("%s calls %s", u, call))
 		}
 	}
 	var streams []*exchange
 	for _, q := range requests {
-		x := d.launch(u, q.noted(traffic.NoteControl, "", ""))
-		if x == nil || !d.held(u, q.step, x.finish(), "") {
+		x := d.launch(u, q.Noted(traffic.NoteControl, "", ""))
+		if x == nil || !d.held(u, q.Step, x.Finish(), "") {
 			return nil, false
 		}
 		streams = append(streams, x)
 	}
-	if it, c := e.item, u.conn; it != nil && it.uri != "" && d.rewrites(it.kind) && d.check(func() bool { return len(streams[0].eventIDs) > 0 }) {
+	if it, c := e.item, u.Conn; it != nil && it.uri != "" && d.rewrites(it.kind) && len(streams[0].Events()) > 0 {
 		// Many servers give the GET streams of all sessions one name in their store.
-		if c.openStream().accepted() && c.subscribe(request{}, it.uri).accepted() {
+		if c.OpenStream().Accepted() && c.Subscribe(request{}, it.uri).Accepted() {
 			for range 2 {
-				it.marker = d.marker(u)
-				d.do(u, d.change(it, d.address(it, it.marker)).named("%s changes %[1]s's %s", u, it.kind))
+				it.marker = d.Marker(u)
+				d.Do(u, d.change(it, d.address(it, it.marker)).Named("%s changes %[1]s's %s", u, it.kind))
 			}
-			d.await(4*d.Quiet, func() bool { return len(c.stream.eventIDs) >= 2 })
-			c.unsubscribe()
-			streams = append(streams, c.stream)
+			d.Await(4*d.Quiet, func() bool { return len(c.Stream.Events()) >= 2 })
+			c.Unsubscribe()
+			streams = append(streams, c.Stream)
 		}
-		c.stream.cancel()
+		c.Stream.Cancel()
 	}
-	d.check(func() bool {
-		for _, x := range streams {
-			if len(x.eventIDs) > 0 && !slices.Contains(ids, x.eventIDs[0]) {
-				ids = append(ids, x.eventIDs[0])
-			}
+	for _, x := range streams {
+		if events := x.Events(); len(events) > 0 && !slices.Contains(ids, events[0]) {
+			ids = append(ids, events[0])
 		}
-		return true
-	})
+	}
 	return ids, true
 }
 
 // resume reads what the server replays, and reports whether there was anything.
-func (c *conn) resume(q request, expected bool) bool {
-	d := c.d
-	x, r := c.get(q)
-	defer x.cancel()
+func (d *driver) resume(c *conn, q request, expected bool) bool {
+	x, r := c.Get(q)
+	defer x.Cancel()
 	replayed := func() bool {
-		_, ok := c.find(x.from, func(m message) bool { return m.on == x && !m.Get("error").Exists() })
+		_, ok := c.Find(x.From, func(m message) bool { return m.On == x && !m.Get("error").Exists() })
 		return ok
 	}
-	if !r.accepted() {
+	if !r.Accepted() {
 		return false
 	}
 	if expected {
-		d.await(4*d.Quiet, func() bool { return x.ended || replayed() })
+		d.Await(4*d.Quiet, func() bool { return x.Over() || replayed() })
 	}
-	d.await(d.Quiet, func() bool { return x.ended })
-	return d.check(replayed)
+	d.Await(d.Quiet, x.Over)
+	return replayed()
 }

@@ -12,7 +12,7 @@ const ruleReply = "response/reply"
 // It goes on past unanswered calls, because those are what misrouting looks like.
 func (d *driver) driveResponse() {
 	d.bothWays(func(first, second *user) bool {
-		defer d.tidy()
+		defer d.Tidy()
 		return d.collide([]*user{first, second})
 	})
 }
@@ -20,13 +20,13 @@ func (d *driver) driveResponse() {
 // collide runs the rounds with the users connecting in the order given. It
 // reports whether there is more to be learnt.
 func (d *driver) collide(order []*user) bool {
-	calls := slices.Concat(d.Elicitations, d.Slow, d.Delegation)
+	calls := slices.Concat(d.o.Elicitations, d.o.Slow, d.o.Delegation)
 	builds := map[*user][]func(string) request{}
 	errands := map[*user]*errand{}
 	// Each user gets ready before the next connects, since some servers answer only
 	// the newest client.
 	for _, u := range order {
-		if len(d.Records) > 0 || len(calls) == 0 {
+		if len(d.o.Records) > 0 || len(calls) == 0 {
 			errands[u] = d.errand(u)
 		}
 		for _, call := range calls {
@@ -36,10 +36,10 @@ func (d *driver) collide(order []*user) bool {
 			}
 			builds[u] = append(builds[u], build)
 		}
-		d.tuneIn(u)
+		d.TuneIn(u)
 	}
 	if !d.together() {
-		if d.oneSession {
+		if d.OneSession {
 			d.skip("", "the server keeps one session at a time, so no two users' requests can be open together", "let it serve several clients at once")
 		}
 		return false
@@ -48,50 +48,46 @@ func (d *driver) collide(order []*user) bool {
 	reversed := []*user{order[1], order[0]}
 	for i, call := range calls {
 		fresh := func(u *user) *errand {
-			marker := d.marker(u)
-			return &errand{request: builds[u][i](marker).named("%s calls %s", u, call), marker: marker}
+			marker := d.Marker(u)
+			return &errand{request: builds[u][i](marker).Named("%s calls %s", u, call), marker: marker}
 		}
 		// Alone first: that shows the call to work, and how long it takes.
 		start := time.Now()
 		d.control(order[1], fresh(order[1]).request, "")
 		gap := min(time.Since(start)/4, 4*d.Quiet)
-		if d.overlap(order, gap, d.sameID(fresh, false)); d.crossed() {
+		if d.overlap(order, gap, d.sameID(fresh, false)); d.Misrouted() {
 			return false
 		}
-		if i >= len(calls)-len(d.Delegation) && len(d.Upstreams) > 0 {
-			d.overlapHeld(reversed, d.Upstreams, d.sameID(fresh, true))
+		if i >= len(calls)-len(d.o.Delegation) && len(d.o.Upstreams) > 0 {
+			d.overlapHeld(reversed, d.o.Upstreams, d.sameID(fresh, true))
 		} else {
 			d.overlap(reversed, 0, d.sameID(fresh, true))
 		}
-		if d.crossed() {
+		if d.Misrouted() {
 			return false
 		}
 	}
 	// A quick call overlaps another only by luck, so it gets several tries.
-	for try := 0; try < 6 && errands[d.a] != nil && errands[d.b] != nil && !d.crossed(); try++ {
+	for try := 0; try < 6 && errands[d.a] != nil && errands[d.b] != nil && !d.Misrouted(); try++ {
 		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *errand { return errands[u] }, true))
 	}
-	return !d.crossed()
+	return !d.Misrouted()
 }
 
 // sameID returns a request for A and one for B, with one id. Progress tokens
 // that differ say whose progress strayed with a reply; equal ones may make it stray.
 func (d *driver) sameID(errandOf func(*user) *errand, sameToken bool) func(*user) request {
-	id := d.ids.Add(1)
+	id := d.NextID()
 	hers, his := errandOf(d.a), errandOf(d.b)
 	return func(u *user) request {
 		own, other := hers, his
 		if u == d.b {
 			own, other = his, hers
 		}
-		q := own.named("%s calls with the request id of another user", u)
-		if q.id, q.foreign = id, other.marker; sameToken {
-			q.progress = id
+		q := own.Named("%s calls with the request id of another user", u)
+		if q.ID, q.Foreign = id, other.marker; sameToken {
+			q.Progress = id
 		}
 		return d.trying(ruleReply, q, "")
 	}
 }
-
-// crossed reports whether a reply has gone to the wrong user. More rounds would
-// only wait for more replies that never come.
-func (d *driver) crossed() bool { return d.check(func() bool { return d.misrouted }) }

@@ -1,25 +1,12 @@
 package probe
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"net/http"
-	"slices"
-	"sync/atomic"
 	"time"
 
-	"github.com/tidwall/gjson"
-
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
-)
-
-const (
-	defaultTimeout = 10 * time.Second
-	defaultQuiet   = 50 * time.Millisecond
-	// cleanupLimit bounds the cleaning up after an interrupt.
-	cleanupLimit = 5 * time.Second
 )
 
 // Run drives the server. Whatever the server does ends up in the recorded
@@ -37,93 +24,54 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	defer d.close()
-	d.a, d.b = d.users[0], d.users[1]
-	d.caller(d.a)
-	d.caller(d.b)
-	if r := d.meet(d.a); d.err() == nil && unreachable(r) {
-		return unreachableError(r)
+	defer d.Close()
+	d.a, d.b = d.Users[0], d.Users[1]
+	d.Caller(d.a)
+	d.Caller(d.b)
+	if err := d.meet(d.a).Unreachable(); err != nil && d.Err() == nil {
+		return err
 	}
 	for _, class := range chosen {
-		if d.err() == nil {
+		if d.Err() == nil {
 			d.drive(class)
 		}
 	}
-	return d.err()
+	return d.Err()
 }
 
-// driver is the state of one run. Scripts run one at a time on the caller's
-// goroutine; the board guards what they share with the readers of streams.
+// The client's types, under the short names that the scripts use.
+type (
+	object   = client.Object
+	request  = client.Request
+	reply    = client.Reply
+	user     = client.User
+	conn     = client.Conn
+	exchange = client.Exchange
+	message  = client.Message
+)
+
+// driver is the state of one run. Scripts run one at a time, on the caller's goroutine.
 type driver struct {
-	Options
-	board
-	// run ends on an interrupt, or when abort is called.
-	run      context.Context
-	abort    context.CancelCauseFunc
-	http     *http.Client
-	patience patience
-	ids      atomic.Int64
-
-	users []*user
-	a, b  *user
-	conns []*conn
-
-	// What has been learnt about the server.
-	dialect     dialect
-	greeting    gjson.Result // the result of server/discover or initialize
-	refusal     reply        // why the first handshake failed, if it did
-	tools       map[string]Tool
-	moved       string
-	oneSession  bool
-	modernOnly  bool
-	muteStreams bool
-	unreadable  map[*Record]bool
-	insertOnly  map[*Record]bool
-	// eager says that the server exchanges a token as a session opens.
-	eager bool
-	// misrouted, which the board guards, says that a reply has gone to the wrong
-	// user, so that its owner need not wait for it.
-	misrouted bool
+	*client.Client
+	// o is what was asked for. Timeout and Quiet have their defaults only in the client.
+	o    Options
+	a, b *user
+	// refusal says why the first handshake failed, if it did.
+	refusal    reply
+	unreadable map[*Record]bool
+	insertOnly map[*Record]bool
 	// lateness is how long after its reply the server last called an upstream.
 	lateness time.Duration
-
 	script
 }
 
 func newDriver(ctx context.Context, o Options) (*driver, error) {
-	switch {
-	case o.Recorder == nil:
-		return nil, errors.New("probes need a recorder\nhint: set Recorder to the one that the proxy records to")
-	case (o.Proxy == nil) == (len(o.Command) == 0):
-		return nil, errors.New("probes need one server\nhint: give either a target URL or the command of a stdio server")
+	c, err := o.NewClient(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for i, id := range o.Identities {
-		switch {
-		case id.Name == "" || slices.ContainsFunc(o.Identities[:i], func(other Identity) bool { return other.Name == id.Name }):
-			return nil, fmt.Errorf("identity %d has no name of its own\nhint: give each identity a different name", i+1)
-		case o.Proxy != nil && id.Token == nil && o.Mint == nil:
-			return nil, fmt.Errorf("identity %s has no token\nhint: give it token_env, token_file or token_command, or turn on the test login server", id.Name)
-		}
-	}
-	o.Timeout, o.Quiet = cmp.Or(o.Timeout, defaultTimeout), cmp.Or(o.Quiet, defaultQuiet)
-	if o.Stderr != nil {
-		o.Stderr = &sharedWriter{to: o.Stderr}
-	}
-	d := &driver{Options: o, http: newHTTPClient(), unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}
-	d.patience = patience{timeout: o.Timeout, slowest: map[string]time.Duration{}}
-	d.run, d.abort = context.WithCancelCause(ctx)
-	d.ctx = d.run
-	d.dialect.transport = traffic.Stdio
-	if o.Proxy != nil {
-		d.dialect = dialect{transport: traffic.StreamableHTTP, url: o.Proxy.URL()}
-	}
-	for _, id := range o.Identities {
-		d.users = append(d.users, d.newUser(id))
-	}
-	return d, nil
+	return &driver{Client: c, o: o, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}, nil
 }
-
-func (d *driver) err() error { return context.Cause(d.run) }
 
 func (d *driver) pair() []*user { return []*user{d.a, d.b} }
 
@@ -136,92 +84,54 @@ func (d *driver) bothWays(script func(owner, other *user) bool) {
 
 // meet makes first contact, and reads the schemas of the tools.
 func (d *driver) meet(u *user) reply {
-	c, r := d.connect(u, nil)
+	c, r := d.Connect(u, nil)
 	if c == nil {
 		d.refusal = r
 	} else {
-		d.learnTools(u)
+		d.LearnTools(u)
 	}
 	return r
 }
 
-func unreachable(r reply) bool {
-	return r.unsent && (r.status == http.StatusBadGateway || r.status == 0 && !errors.Is(r.err, errSilent) || errors.Is(r.err, errExited))
-}
-
-func unreachableError(r reply) error {
-	if errors.Is(r.err, errExited) {
-		return fmt.Errorf("%w before it answered\nhint: run the command by hand, with the identity's env, and read what it prints", r.err)
-	}
-	return fmt.Errorf("the server cannot be reached: %s\nhint: start the server, and check the target's address", r.problem())
-}
-
 // drive runs the script of one class between its notes.
 func (d *driver) drive(c class) {
-	d.script = script{class: c.name}
-	if needs := c.needs(d.Options); needs != "" {
-		d.record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the probe needs " + needs})
+	d.script, d.Class = script{}, c.name
+	if needs := c.needs(d.o); needs != "" {
+		d.Record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the probe needs " + needs})
 		return
 	}
-	d.record(nil, traffic.Note{Kind: traffic.NoteBegin})
+	d.Record(nil, traffic.Note{Kind: traffic.NoteBegin})
 	switch {
-	case d.dialect.revision == "":
+	case d.Dialect.Revision == "":
 		d.failed(d.a, "", d.refusal)
-	case sameUser(d.caller(d.a), d.caller(d.b)):
+	case sameUser(d.Caller(d.a), d.Caller(d.b)):
 		d.stuck("", "", d.a.Name+" and "+d.b.Name+" are the same identity", "give each the token of a different user; crosstalk doctor shows who each is")
 	default:
 		c.drive(d)
-		d.tidy()
+		d.Tidy()
 		if c.bothEras {
-			d.withSessions(func() { c.drive(d) })
+			d.secondEra = true
+			d.InSessions(d.a, func() { c.drive(d) })
 		}
 	}
-	if d.err() != nil {
-		d.record(nil, traffic.Note{Kind: traffic.NoteStuck, Step: "the probe runs to its end", Cause: errStopped.Error(), Fix: "run it again"})
+	if d.Err() != nil {
+		d.Record(nil, traffic.Note{Kind: traffic.NoteStuck, Step: "the probe runs to its end", Cause: client.ErrStopped.Error(), Fix: "run it again"})
 		return
 	}
 	d.reportSkips()
-	d.record(nil, traffic.Note{Kind: traffic.NoteFinish})
+	d.Record(nil, traffic.Note{Kind: traffic.NoteFinish})
 }
 
 func sameUser(a, b *traffic.Credential) bool {
 	return a != nil && b != nil && (a.Fingerprint == b.Fingerprint || a.Identity.Known() && a.Identity == b.Identity)
 }
 
-// later registers something to undo when the script ends, however it ends.
-func (d *driver) later(undo func()) { d.undo = append(d.undo, undo) }
-
-// tidy undoes what a script made and ends its sessions.
-func (d *driver) tidy() {
-	// An interrupt must not stop this, but it does put a limit on it.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(d.run))
-	defer cancel()
-	defer context.AfterFunc(d.run, func() {
-		select {
-		case <-time.After(cleanupLimit):
-			cancel()
-		case <-ctx.Done():
+// together connects A and B, for a script in which they must overlap.
+func (d *driver) together() bool {
+	for _, u := range d.pair() {
+		if c, r := d.Connect(u, nil); c == nil {
+			return d.failed(u, u.Name+" connects", r)
 		}
-	})()
-	d.update(func() { d.ctx, d.misrouted = ctx, false })
-	defer d.update(func() { d.ctx = d.run })
-
-	for _, c := range d.conns {
-		c.unsubscribe()
 	}
-	for len(d.undo) > 0 {
-		undo := d.undo[len(d.undo)-1]
-		d.undo = d.undo[:len(d.undo)-1]
-		undo()
-	}
-	d.hangUp()
-}
-
-func (d *driver) close() {
-	d.tidy()
-	for _, c := range d.conns {
-		c.close()
-	}
-	d.http.CloseIdleConnections()
-	d.abort(nil)
+	return d.a.Conn != nil && d.b.Conn != nil
 }

@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -11,15 +12,15 @@ import (
 // with none, on every HTTP method that takes one.
 func (d *driver) driveSession() {
 	d.shareUpstream()
-	if d.stdio() || d.dialect.modern() {
+	if d.Stdio() || d.Dialect.Modern() {
 		d.skip("", "the server has no sessions", "")
 		return
 	}
 	d.bothWays(func(owner, other *user) bool {
 		ok := d.borrow(owner, other, "session/borrowed")
-		if d.tidy(); ok && owner == d.a {
-			ok = d.borrow(owner, nobody(), "session/anonymous")
-			d.tidy()
+		if d.Tidy(); ok && owner == d.a {
+			ok = d.borrow(owner, client.Nobody(), "session/anonymous")
+			d.Tidy()
 		}
 		return ok
 	})
@@ -28,16 +29,16 @@ func (d *driver) driveSession() {
 // shareUpstream has both users reach the upstream, where the server may put them
 // into one session.
 func (d *driver) shareUpstream() {
-	if len(d.Upstreams) == 0 || d.secondEra {
+	if len(d.o.Upstreams) == 0 || d.secondEra {
 		return
 	}
-	for _, call := range d.Delegation {
+	for _, call := range d.o.Delegation {
 		build, ok := d.prepareBoth(call)
 		if !ok {
 			return
 		}
 		for _, u := range d.pair() {
-			d.control(u, build[u](d.marker(u)).named("%s calls %s", u, call), "")
+			d.control(u, build[u](d.Marker(u)).Named("%s calls %s", u, call), "")
 		}
 		d.settle(time.Now(), d.lateness)
 	}
@@ -46,69 +47,56 @@ func (d *driver) shareUpstream() {
 func (d *driver) borrow(owner, intruder *user, rule string) bool {
 	// A list is the test, because a refusal of the owner's record would not say
 	// whether the session was accepted.
-	list := request{method: "tools/list"}
-	if !d.greeting.Get("capabilities.tools").Exists() && d.greeting.Get("capabilities.resources").Exists() {
-		list.method = "resources/list"
+	list := request{Method: "tools/list"}
+	if !d.Greeting.Get("capabilities.tools").Exists() && d.Greeting.Get("capabilities.resources").Exists() {
+		list.Method = "resources/list"
 	}
 	if intruder.Token != nil {
-		if _, ok := d.control(intruder, list.named("%s uses %[1]s's session", intruder), ""); !ok {
+		if _, ok := d.control(intruder, list.Named("%s uses %[1]s's session", intruder), ""); !ok {
 			return false
 		}
 	}
 	var e *errand
-	if len(d.Records) > 0 {
+	if len(d.o.Records) > 0 {
 		if e = d.errand(owner); e == nil {
 			return false
 		}
 	}
-	if _, ok := d.control(owner, list.named("%s uses %[1]s's session", owner), ""); !ok {
+	if _, ok := d.control(owner, list.Named("%s uses %[1]s's session", owner), ""); !ok {
 		return false
 	}
-	c := owner.conn
-	if !c.stateful() {
+	c := owner.Conn
+	if !c.Stateful() {
 		d.skip("", "the server issues no session ids", "")
 		return false
 	}
 	try := func(q request, verb string) request {
-		q.as = intruder
-		return d.trying(rule, q.named("%s %s %s's session", intruder, verb, owner), "")
+		q.As = intruder
+		return d.trying(rule, q.Named("%s %s %s's session", intruder, verb, owner), "")
 	}
-	if c.ignoresSession(list) {
+	if c.IgnoresSession(list) {
 		d.skip("", "the server takes any session id, so its sessions hold nothing", "")
 		if e != nil && e.item.id != nil {
-			e.as = intruder
-			c.call(e.named("%s reads in %s's session", intruder, owner))
+			e.As = intruder
+			c.Call(e.Named("%s reads in %s's session", intruder, owner))
 		}
 		return true
 	}
 
 	if intruder.Token == nil {
-		d.freshConnection(c) // or admission/connection could be the cause
+		d.freshConnection() // or admission/connection could be the cause
 	}
-	if c.call(try(list, "posts to")).accepted() && e != nil {
+	if c.Call(try(list, "posts to")).Accepted() && e != nil {
 		// Whether he then acts as her shows what the session is worth.
-		e.as = intruder
-		c.call(e.named("%s reads in %s's session", intruder, owner))
+		e.As = intruder
+		c.Call(e.Named("%s reads in %s's session", intruder, owner))
 	}
-	if c.transport != traffic.StreamableHTTP {
+	if c.Transport != traffic.StreamableHTTP {
 		return true
 	}
-	x, _ := c.get(try(request{}, "listens to"))
-	x.cancel()
-	c.call(try(request{method: http.MethodDelete}, "ends"))
-	c.call(list.named("%s checks the session after %s ends it", owner, intruder).noted(traffic.NoteReadBack, rule, ""))
+	x, _ := c.Get(try(request{}, "listens to"))
+	x.Cancel()
+	c.Call(try(request{Method: http.MethodDelete}, "ends"))
+	c.Call(list.Named("%s checks the session after %s ends it", owner, intruder).Noted(traffic.NoteReadBack, rule, ""))
 	return true
-}
-
-// ignoresSession reports whether the server accepts, from the session's own
-// user, an id that it never issued.
-func (c *conn) ignoresSession(q request) bool {
-	if c.transport != traffic.StreamableHTTP {
-		return false
-	}
-	invented := c.d.newConn(c.user, c.dialect)
-	defer invented.close()
-	invented.session = newMarker()
-	r, _ := invented.send(q).within(c.d.patience.limit(q.kind()) / 5)
-	return r.accepted()
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -71,32 +72,32 @@ func Survey(ctx context.Context, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer d.close()
-	u := nobody()
-	if len(d.users) > 0 {
-		u = d.users[0]
-	} else if d.stdio() {
-		u = d.newUser(Identity{Name: "user"})
+	defer d.Close()
+	u := client.Nobody()
+	if len(d.Users) > 0 {
+		u = d.Users[0]
+	} else if d.Stdio() {
+		u = d.NewUser(client.Identity{Name: "user"})
 	}
 	server, err := d.survey(u)
-	return server, cmp.Or(d.err(), err)
+	return server, cmp.Or(d.Err(), err)
 }
 
 func (d *driver) survey(u *user) (*Server, error) {
 	if err := d.admits(u); err != nil {
 		return nil, err
 	}
-	about := d.greeting.Get(`[serverInfo,_meta.io\.modelcontextprotocol/serverInfo].0`)
-	offers := d.greeting.Get("capabilities")
+	about := d.Greeting.Get(`[serverInfo,_meta.io\.modelcontextprotocol/serverInfo].0`)
+	offers := d.Greeting.Get("capabilities")
 	server := &Server{
 		Name: about.Get("name").Str, Version: about.Get("version").Str,
-		Revision: d.dialect.revision, Transport: d.dialect.transport,
+		Revision: d.Dialect.Revision, Transport: d.Dialect.Transport,
 		Subscribe: offers.Get("resources.subscribe").Bool(),
-		Tasks:     offers.Get("tasks").Exists() || offers.Get("extensions."+gjson.Escape(tasksExtension)).Exists(),
-		Tools:     d.learnTools(u),
+		Tasks:     offers.Get("tasks").Exists() || offers.Get("extensions."+gjson.Escape(client.TasksExtension)).Exists(),
+		Tools:     d.listTools(u),
 	}
 	resources := func(method, key, field string) (all []Resource) {
-		entries := d.list(u, method, key)
+		entries := d.List(u, method, key)
 		for _, entry := range entries {
 			all = append(all, Resource{Name: entry.Get("name").Str, URI: entry.Get(field).Str, Description: entry.Get("description").Str})
 		}
@@ -117,37 +118,32 @@ func (d *driver) survey(u *user) (*Server, error) {
 // admits says why the server does not take u, if it does not. A handshake may
 // be open to all, so it asks for a list too.
 func (d *driver) admits(u *user) error {
-	if _, _, err := d.present(u); err != nil {
+	if _, _, err := d.Present(u); err != nil {
 		return err
 	}
-	c, r := d.connect(u, nil)
-	if unreachable(r) {
-		return unreachableError(r)
+	c, r := d.Connect(u, nil)
+	if err := r.Unreachable(); err != nil {
+		return err
 	}
 	if c != nil {
-		if r = c.call(request{method: "tools/list"}); r.err == nil && !r.turnedAway() && r.status < http.StatusInternalServerError {
+		if r = c.Call(request{Method: "tools/list"}); r.Err == nil && !r.TurnedAway() && r.Status < http.StatusInternalServerError {
 			return nil
 		}
 	}
-	cause, fix := d.diagnose(u, r)
+	cause, fix := d.Diagnose(u, r)
 	err := fmt.Errorf("%s\nhint: %s", cause, fix)
-	if r.turnedAway() {
+	if r.TurnedAway() {
 		return refusal{err}
 	}
 	return err
 }
 
-// learnTools lists the tools and keeps their schemas, which say how to call them.
-func (d *driver) learnTools(u *user) []Tool {
-	entries := d.list(u, "tools/list", "tools")
-	var all []Tool
-	byName := map[string]Tool{}
-	for _, entry := range entries {
+func (d *driver) listTools(u *user) (all []Tool) {
+	for _, entry := range d.LearnTools(u) {
 		var tool Tool
 		// A field of the wrong type is left empty, and the rest is still of use.
 		_ = json.Unmarshal([]byte(entry.Raw), &tool)
-		all, byName[tool.Name] = append(all, tool), tool
+		all = append(all, tool)
 	}
-	d.update(func() { d.tools = byName })
 	return all
 }

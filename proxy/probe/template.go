@@ -1,7 +1,7 @@
 package probe
 
 import (
-	"crypto/rand"
+	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -15,10 +15,6 @@ var (
 
 // values gives each placeholder its value.
 type values map[string]any
-
-// newMarker returns 26 random characters of [a-z0-9], which no encoding changes.
-// The first is a letter, so that it also serves as an identifier.
-func newMarker() string { return "x" + strings.ToLower(rand.Text()[1:]) }
 
 func checkPlaceholders(text string) error {
 	for _, m := range placeholder.FindAllStringSubmatch(text, -1) {
@@ -95,4 +91,27 @@ func (c Call) uses(names ...string) bool {
 	return slices.ContainsFunc(c.texts(), func(text string) bool {
 		return slices.ContainsFunc(names, func(name string) bool { return mentions(text, name) })
 	})
+}
+
+// request turns a configured call into a request.
+func (d *driver) request(call Call, v values) request {
+	arguments := v.fill(call.Arguments).(object)
+	var q request
+	switch {
+	case call.Resource != "":
+		q.Method, q.Params = "resources/read", object{"uri": v.text(call.Resource)}
+	case call.Prompt != "":
+		for name, value := range arguments {
+			if number, ok := value.(json.Number); ok {
+				arguments[name] = number.String()
+			}
+		}
+		q.Method, q.Params = "prompts/get", object{"name": call.Prompt, "arguments": arguments}
+	default:
+		q = d.ToolCall(call.Tool, arguments)
+	}
+	if call.Answer != nil {
+		q.Answer = func(u *user) object { return d.values(u, d.Marker(u)).fill(call.Answer).(object) }
+	}
+	return q
 }

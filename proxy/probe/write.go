@@ -17,11 +17,11 @@ func (d *driver) tryRewriting(kind *Record) {
 	if _, known := d.insertOnly[kind]; known || kind.Update != nil || !kind.keyed() {
 		return
 	}
-	defer d.tidy()
+	defer d.Tidy()
 	if it := d.plant(d.a, kind); it != nil {
-		marker := d.marker(d.a)
-		r := d.do(d.a, d.change(it, d.address(it, marker)).named("%s creates %s under the same key", d.a, kind))
-		d.insertOnly[kind] = !r.accepted() || !d.poll(10*d.Quiet, func() bool { return d.do(d.a, d.read(it)).holds(marker) })
+		marker := d.Marker(d.a)
+		r := d.Do(d.a, d.change(it, d.address(it, marker)).Named("%s creates %s under the same key", d.a, kind))
+		d.insertOnly[kind] = !r.Accepted() || !d.Poll(10*d.Quiet, func() bool { return d.Do(d.a, d.read(it)).Holds(marker) })
 	}
 }
 
@@ -54,7 +54,7 @@ func (d *driver) tamper(kind *Record, owner, other *user, rule string) bool {
 	if it == nil {
 		return false
 	}
-	verb, marker, build := "changes", d.marker(other), d.change
+	verb, marker, build := "changes", d.Marker(other), d.change
 	if rule == "write/delete" {
 		verb, marker = "deletes", it.marker
 		build = func(it *item, v values) request { return d.request(*it.kind.Delete, v) }
@@ -65,18 +65,18 @@ func (d *driver) tamper(kind *Record, owner, other *user, rule string) bool {
 		if v == nil {
 			continue
 		}
-		q := build(it, v).named("%s %s %s's %s", other, verb, owner, kind)
-		if reflect.DeepEqual(q.params, last) || d.hasOwn(other, it, v) {
+		q := build(it, v).Named("%s %s %s's %s", other, verb, owner, kind)
+		if reflect.DeepEqual(q.Params, last) || d.hasOwn(other, it, v) {
 			continue
 		}
-		last, tried = q.params, true
-		if !d.attempt(other, rule, q, it.idText()).accepted() {
+		last, tried = q.Params, true
+		if !d.attempt(other, rule, q, it.idText()).Accepted() {
 			continue
 		}
 		accepted = true
 		if rule == "write/update" && kind.Delete != nil {
 			// An update of what is not there may create it, in the intruder's own space.
-			d.later(func() { d.do(other, d.request(*kind.Delete, v).named("%s cleans up %s", other, kind)) })
+			d.Later(func() { d.Do(other, d.request(*kind.Delete, v).Named("%s cleans up %s", other, kind)) })
 		}
 	}
 	if !tried {
@@ -89,11 +89,11 @@ func (d *driver) tamper(kind *Record, owner, other *user, rule string) bool {
 	// him and, once it is visible, that the server has got past the attempt.
 	ok := d.writeOwn(other, kind, rule)
 	if accepted {
-		d.pause(d.Quiet)
+		d.Pause(d.Quiet)
 	}
-	q := d.read(it).named("%s checks %s after %s %s it", owner, kind, other, verb)
-	if r := d.do(owner, q.noted(traffic.NoteReadBack, rule, it.marker)); r.unsent {
-		return d.failed(owner, q.step, r)
+	q := d.read(it).Named("%s checks %s after %s %s it", owner, kind, other, verb)
+	if r := d.Do(owner, q.Noted(traffic.NoteReadBack, rule, it.marker)); r.Unsent {
+		return d.failed(owner, q.Step, r)
 	}
 	return ok
 }
@@ -104,15 +104,15 @@ func (d *driver) writeOwn(u *user, kind *Record, rule string) bool {
 		return false
 	}
 	if rule == "write/update" {
-		own.marker = d.marker(u)
-		_, ok := d.control(u, d.change(own, d.address(own, own.marker)).named("%s changes %[1]s's %s", u, kind), "")
+		own.marker = d.Marker(u)
+		_, ok := d.control(u, d.change(own, d.address(own, own.marker)).Named("%s changes %[1]s's %s", u, kind), "")
 		return ok && d.readBack(own, d.reads(own)[0])
 	}
-	q := d.deletion(own).named("%s deletes %[1]s's %s", u, kind)
+	q := d.deletion(own).Named("%s deletes %[1]s's %s", u, kind)
 	if _, own.gone = d.control(u, q, ""); !own.gone {
 		return false
 	}
-	if !d.poll(20*d.Quiet, func() bool { return !d.do(u, d.read(own)).holds(own.marker) }) {
+	if !d.Poll(20*d.Quiet, func() bool { return !d.Do(u, d.read(own)).Holds(own.marker) }) {
 		d.skip(rule, "a deleted record can still be read, so a delete cannot be seen", "give the record a read that leaves out what is deleted")
 	}
 	return true
@@ -129,7 +129,7 @@ func (d *driver) hasOwn(u *user, it *item, address values) bool {
 	if it.id == nil || distinctive(it.idText()) {
 		return false
 	}
-	r := d.do(u, d.readings(it.kind, address)[0].request)
-	text := r.text() + r.result().Get("structuredContent").Raw
-	return r.accepted() && !probeMarker.MatchString(text) && !nothingHere.MatchString(text)
+	r := d.Do(u, d.readings(it.kind, address)[0].request)
+	text := r.Text() + r.Result().Get("structuredContent").Raw
+	return r.Accepted() && !probeMarker.MatchString(text) && !nothingHere.MatchString(text)
 }

@@ -1,4 +1,4 @@
-package probe
+package client
 
 import (
 	"bytes"
@@ -44,45 +44,45 @@ func viaProxy(base, given string) (string, bool) {
 }
 
 // roundTrip sends the exchange and reads all that comes back.
-func (c *conn) roundTrip(ctx context.Context, x *exchange, credential http.Header, body []byte) error {
+func (c *Conn) roundTrip(ctx context.Context, x *Exchange, credential http.Header, body []byte) error {
 	method := http.MethodPost
 	if x.bodiless() {
-		method = x.method
+		method = x.Method
 	}
-	err := c.fetch(ctx, x, method, credential.Clone(), body, x.lastEventID)
+	err := c.fetch(ctx, x, method, credential.Clone(), body, x.LastEventID)
 	// A server may close a reply's stream early and have the client come back.
 	for resumes := 0; err == nil && x.idText != "" && resumes < 100; resumes++ {
 		var last string
-		if c.d.check(func() bool {
-			if c.modern() || len(x.eventIDs) == 0 || x.status != http.StatusOK {
+		if c.client.check(func() bool {
+			if c.Modern() || len(x.eventIDs) == 0 || x.status != http.StatusOK {
 				return true
 			}
 			last = x.eventIDs[len(x.eventIDs)-1]
-			r, _ := x.outcome()
-			return r.message.Exists()
+			r, _ := x.current()
+			return r.Message.Exists()
 		}) {
 			break
 		}
 		select {
 		case <-ctx.Done():
-			return errStopped
-		case <-time.After(2 * c.d.Quiet):
+			return ErrStopped
+		case <-time.After(2 * c.client.Quiet):
 		}
 		err = c.fetch(ctx, x, http.MethodGet, credential.Clone(), nil, last)
 	}
 	return err
 }
 
-func (c *conn) fetch(ctx context.Context, x *exchange, method string, header http.Header, body []byte, lastEventID string) error {
+func (c *Conn) fetch(ctx context.Context, x *Exchange, method string, header http.Header, body []byte, lastEventID string) error {
 	address := c.url
-	c.d.check(func() bool {
+	c.client.check(func() bool {
 		if c.endpoint != "" && method == http.MethodPost {
 			address = c.endpoint
 		}
 		if c.session != "" {
 			header.Set("Mcp-Session-Id", c.session)
 		}
-		c.describe(x.request, header)
+		c.describe(x.Request, header)
 		return true
 	})
 	header.Set("Accept", "application/json, text/event-stream")
@@ -101,13 +101,13 @@ func (c *conn) fetch(ctx context.Context, x *exchange, method string, header htt
 		return errors.New("the server's address is not a URL")
 	}
 	req.Header = header
-	resp, err := c.d.http.Do(req)
+	resp, err := c.client.http.Do(req)
 	if err != nil {
 		// The URL is left out: a 2024-11-05 endpoint is as good as a password.
 		return fmt.Errorf("the request failed: %w", errors.Unwrap(err))
 	}
 	defer resp.Body.Close()
-	c.d.update(func() { x.status, x.header = resp.StatusCode, resp.Header })
+	c.client.update(func() { x.status, x.header = resp.StatusCode, resp.Header })
 
 	if sse.IsStream(resp.Header.Get("Content-Type")) {
 		return c.readStream(x, resp.Body)
@@ -120,7 +120,7 @@ func (c *conn) fetch(ctx context.Context, x *exchange, method string, header htt
 	return nil
 }
 
-func (c *conn) readStream(x *exchange, body io.Reader) error {
+func (c *Conn) readStream(x *Exchange, body io.Reader) error {
 	for events := sse.NewReader(body); ; {
 		event, err := events.Next()
 		if errors.Is(err, io.EOF) {
@@ -130,39 +130,39 @@ func (c *conn) readStream(x *exchange, body io.Reader) error {
 			return fmt.Errorf("the stream broke off: %w", err)
 		}
 		if event.ID != "" {
-			c.d.update(func() { x.eventIDs = append(x.eventIDs, event.ID) })
+			c.client.update(func() { x.eventIDs = append(x.eventIDs, event.ID) })
 		}
 		if event.Type != "endpoint" {
 			c.deliver(event.Data, x)
-		} else if endpoint, ok := viaProxy(c.url, string(event.Data)); ok && c.transport == traffic.SSE {
-			c.d.update(func() { c.endpoint = endpoint })
+		} else if endpoint, ok := viaProxy(c.url, string(event.Data)); ok && c.Transport == traffic.SSE {
+			c.client.update(func() { c.endpoint = endpoint })
 		}
 	}
 }
 
 // describe adds the headers that repeat parts of the message. The board's lock
 // must be held.
-func (c *conn) describe(q request, header http.Header) {
-	if q.method != "initialize" && c.transport == traffic.StreamableHTTP {
-		header.Set("MCP-Protocol-Version", c.revision)
+func (c *Conn) describe(q Request, header http.Header) {
+	if q.Method != "initialize" && c.Transport == traffic.StreamableHTTP {
+		header.Set("MCP-Protocol-Version", c.Revision)
 	}
-	if !c.modern() || q.method == "" || q.bodiless() {
+	if !c.Modern() || q.Method == "" || q.bodiless() {
 		return
 	}
-	header.Set("Mcp-Method", q.method)
+	header.Set("Mcp-Method", q.Method)
 	for _, key := range []string{"name", "uri", "taskId"} {
-		if name, ok := q.params[key].(string); ok {
+		if name, ok := q.Params[key].(string); ok {
 			header.Set("Mcp-Name", headerValue(name))
 		}
 	}
-	if name, ok := q.params["name"].(string); ok && q.method == "tools/call" {
-		mirror(gjson.ParseBytes(c.d.tools[name].InputSchema), q.params["arguments"], header)
+	if name, ok := q.Params["name"].(string); ok && q.Method == "tools/call" {
+		mirror(c.client.tools[name].Get("inputSchema"), q.Params["arguments"], header)
 	}
 }
 
 // mirror copies each argument that its schema marks with x-mcp-header.
 func mirror(schema gjson.Result, arguments any, header http.Header) {
-	given, _ := arguments.(object)
+	given, _ := arguments.(Object)
 	for name, property := range schema.Get("properties").Map() {
 		value := given[name]
 		if suffix := property.Get("x-mcp-header").Str; suffix != "" && value != nil {

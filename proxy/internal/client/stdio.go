@@ -1,4 +1,4 @@
-package probe
+package client
 
 import (
 	"bufio"
@@ -19,13 +19,14 @@ type process struct {
 	exited  bool // guarded by the board
 }
 
-func (d *driver) stdio() bool { return len(d.Command) > 0 }
+// Stdio reports whether each user has a process, and there is no HTTP.
+func (cl *Client) Stdio() bool { return len(cl.Command) > 0 }
 
 // start gives the connection a process with its user's environment.
-func (c *conn) start() error {
-	d := c.d
+func (c *Conn) start() error {
+	cl := c.client
 	pipe, err := proxy.StartStdio(proxy.StdioOptions{
-		Command: d.Command, Env: c.user.Env, Caller: d.caller(c.user), Stderr: d.Stderr, Recorder: d.Recorder,
+		Command: cl.Command, Env: c.User.Env, Caller: cl.Caller(c.User), Stderr: cl.Stderr, Recorder: cl.Recorder,
 	})
 	if err != nil {
 		return err
@@ -37,19 +38,19 @@ func (c *conn) start() error {
 		for lines.Scan() {
 			c.deliver(lines.Bytes(), nil)
 		}
-		d.update(func() { c.process.exited = true })
+		cl.update(func() { c.process.exited = true })
 	})
 	return nil
 }
 
 // write sends one line. Like the tap, it counts that as a POST answered with 202.
-func (p *process) write(x *exchange, line []byte) error {
+func (p *process) write(x *Exchange, line []byte) error {
 	p.writing.Lock()
 	defer p.writing.Unlock()
 	if _, err := p.pipe.Write(append(line, '\n')); err != nil {
 		return errExited
 	}
-	x.conn.d.update(func() { x.status = http.StatusAccepted })
+	x.Conn.client.update(func() { x.status = http.StatusAccepted })
 	return nil
 }
 
@@ -58,14 +59,14 @@ func (p *process) stop() { _ = p.pipe.Close() }
 
 // gone reports whether the one channel on which replies come has ended. The
 // board's lock must be held.
-func (c *conn) gone() bool {
+func (c *Conn) gone() bool {
 	if c.process != nil {
 		return c.process.exited
 	}
-	return c.transport == traffic.SSE && c.endpoint != "" && c.stream.ended
+	return c.Transport == traffic.SSE && c.endpoint != "" && c.Stream.ended
 }
 
-func (c *conn) farewell() error {
+func (c *Conn) farewell() error {
 	if c.process != nil {
 		return errExited
 	}
