@@ -3,10 +3,10 @@ package distinct
 import (
 	"encoding/base64"
 	"html"
-	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
 // maxLayers is how many encodings deep a value is looked for.
@@ -21,7 +21,7 @@ func Strings(json string, yield func(key, value string)) {
 		switch c := json[i]; {
 		case c == '"':
 			end := closingQuote(json, i+1)
-			value := unescape(json[i+1 : end])
+			value := escape.Undo(json[i+1:end], escape.JSON)
 			for i = end + 1; i < len(json) && json[i] == ' '; {
 				i++
 			}
@@ -71,7 +71,7 @@ func layers(text string, depth int, yield func(string, bool)) {
 	if depth == 0 {
 		return
 	}
-	decoded := unpercent(unescape(text))
+	decoded := undoEscapes(text)
 	if strings.IndexByte(decoded, '&') >= 0 {
 		decoded = html.UnescapeString(decoded)
 	}
@@ -146,61 +146,11 @@ func Encoded(value string) bool {
 	return true
 }
 
-// unescape undoes JSON escapes, and leaves alone any backslash that is not one.
-func unescape(text string) string {
-	if strings.IndexByte(text, '\\') < 0 {
-		return text
+// undoEscapes undoes one layer of JSON's escapes and one of URL encoding.
+func undoEscapes(text string) string {
+	text = escape.Undo(text, escape.JSON)
+	if strings.IndexByte(text, '+') >= 0 && (strings.IndexByte(text, '%') >= 0 || strings.Contains(strings.TrimRight(text, "="), "=")) {
+		text = strings.ReplaceAll(text, "+", " ") // as in a form
 	}
-	var out strings.Builder
-	out.Grow(len(text))
-	for {
-		before, rest, found := strings.Cut(text, `\`)
-		out.WriteString(before)
-		if !found {
-			return out.String()
-		}
-		text = rest
-		if r, ok := codeUnit(rest); ok {
-			text = rest[5:]
-			if low, ok := codeUnit(strings.TrimPrefix(text, `\`)); ok && utf16.IsSurrogate(r) && text[0] == '\\' {
-				r, text = utf16.DecodeRune(r, low), text[6:]
-			}
-			out.WriteRune(r)
-		} else if i := strings.Index(`"\/bfnrt`, rest[:min(1, len(rest))]); i >= 0 && rest != "" {
-			out.WriteByte("\"\\/\b\f\n\r\t"[i])
-			text = rest[1:]
-		} else {
-			out.WriteByte('\\')
-		}
-	}
-}
-
-func codeUnit(text string) (rune, bool) {
-	if len(text) < 5 || text[0] != 'u' {
-		return 0, false
-	}
-	unit, err := strconv.ParseUint(text[1:5], 16, 16)
-	return rune(unit), err == nil
-}
-
-// unpercent undoes URL encoding. Unlike net/url it works on prose, in which
-// some percent signs are just that.
-func unpercent(text string) string {
-	form := strings.IndexByte(text, '+') >= 0 && strings.Contains(strings.TrimRight(text, "="), "=")
-	if !form && strings.IndexByte(text, '%') < 0 {
-		return text
-	}
-	out := make([]byte, 0, len(text))
-	for i := 0; i < len(text); i++ {
-		c := text[i]
-		if c == '+' {
-			c = ' '
-		} else if c == '%' && i+2 < len(text) {
-			if b, err := strconv.ParseUint(text[i+1:i+3], 16, 8); err == nil {
-				c, i = byte(b), i+2
-			}
-		}
-		out = append(out, c)
-	}
-	return string(out)
+	return escape.Undo(text, escape.Percent)
 }

@@ -82,6 +82,16 @@ func tokensOfStretch(text string, yield func(value string)) {
 	}
 }
 
+// Values yields the tokens and the sentences in each readable layer of a text.
+func Values(text string, yield func(value string)) {
+	Layers(text, func(layer string, readable bool) {
+		if readable {
+			Tokens(layer, yield)
+			Sentences(layer, yield)
+		}
+	})
+}
+
 // Random reports whether a text holds a random-looking value.
 func Random(text string) (found bool) {
 	Tokens(text, func(string) { found = true })

@@ -74,7 +74,7 @@ func (p *Parser) Feed(chunk []byte, emit func(Event)) {
 			line, p.line = p.line, nil
 		}
 		if !p.started {
-			p.started, line = true, bytes.TrimPrefix(line, []byte("\xef\xbb\xbf"))
+			p.started, line = true, wire.Text(line)
 		}
 		switch {
 		case p.skip:

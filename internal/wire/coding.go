@@ -1,5 +1,5 @@
 // Package wire says what the bytes of an HTTP exchange are: it undoes content
-// codings within a size limit, and tells MCP from other traffic.
+// codings within a size limit, turns bytes into text, and tells MCP from other traffic.
 package wire
 
 import (

@@ -44,7 +44,7 @@ func acceptsStream(h http.Header) bool {
 // as lenient as the most lenient peer: keys may have any case, and an id with a
 // method, result or error will do without the version.
 func IsJSONRPC(body []byte) bool {
-	body = bytes.TrimLeft(body, "\xef\xbb\xbf \t\r\n")
+	body = bytes.TrimLeft(Text(body), " \t\r\n")
 	if len(body) > 0 && body[0] == '[' {
 		body = bytes.TrimLeft(body[1:], " \t\r\n")
 	}

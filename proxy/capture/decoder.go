@@ -1,12 +1,11 @@
 package capture
 
 import (
-	"bytes"
 	"strings"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/segmentio/encoding/json"
 
+	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -14,8 +13,9 @@ import (
 type decoder struct {
 	// recent and older together hold at least the last window definitions.
 	recent, older map[string]*credential
-	definitions   int
-	rest          []byte
+	definitions   int // since recent was started
+	definedBytes  int
+	record        anyRecord // here, so that it is not allocated for each line
 }
 
 // A line is one of an event, a first line that names a format, or neither: a
@@ -27,43 +27,36 @@ type line struct {
 
 // line reports whether b is a whole, well-formed line. It keeps no part of b.
 func (dec *decoder) line(b []byte) (line, bool) {
-	b, body := dec.cutBody(b)
-	if body == nil && !valid(b) {
+	dec.record = anyRecord{}
+	r := &dec.record
+	switch {
+	case wire.NestsDeeper(b, maxDepth) || !parse(b, r):
 		return line{}, false
+	case strings.HasPrefix(r.Format, formatFamily):
+		return line{format: r.Format}, true
+	case r.Credential != nil:
+		dec.define(r.Credential.credential(), len(b))
+		return line{}, true
 	}
-	// Every reader of a field copies what it keeps, so the line need not be copied too.
-	obj := gjson.Parse(unsafe.String(unsafe.SliceData(b), len(b)))
-	if !bytes.HasPrefix(b, []byte(`{"seq":`)) {
-		if name := obj.Get("format"); strings.HasPrefix(name.Str, formatFamily) {
-			return line{format: readString(name)}, true
+	resolved := true
+	e, ok := r.event(func(reference json.RawMessage) *credential {
+		if reference == nil {
+			return nil
 		}
-		if c := obj.Get("credential"); c.Exists() {
-			return line{}, dec.define(c)
-		}
-	}
-	e := new(event)
-	if !eventFields.read(dec, e, obj) || !complete(e) {
+		c := dec.resolve(reference)
+		resolved = resolved && c != nil
+		return c
+	})
+	if !ok || !resolved || !complete(e) {
 		return line{}, false
-	}
-	if body != nil {
-		e.Body = bytes.Clone(body)
 	}
 	return line{event: e}, true
 }
 
-// cutBody splits a line that ends in a body into two valid parts, which spares the
-// bulk of the line a second scan. It returns any other line as it is.
-func (dec *decoder) cutBody(b []byte) (rest, body []byte) {
-	before, after, _ := bytes.Cut(b, []byte(`,"body":`))
-	body, closed := bytes.CutSuffix(after, []byte("}"))
-	if !closed || len(before) > readSize {
-		return b, nil
-	}
-	dec.rest = append(append(dec.rest[:0], before...), '}')
-	if body = bytes.TrimSpace(body); !valid(dec.rest) || !valid(body) {
-		return b, nil
-	}
-	return dec.rest, body
+// parse ignores unknown keys, which a later version may add.
+func parse(b []byte, into any) bool {
+	rest, err := json.Parse(b, into, json.DontMatchCaseInsensitiveStructFields)
+	return err == nil && len(rest) == 0
 }
 
 // complete reports whether e has the part that observers rely on for its kind.
@@ -79,31 +72,31 @@ func complete(e *event) bool {
 	return e.Kind != ""
 }
 
-func (dec *decoder) define(obj gjson.Result) bool {
-	c := new(credential)
-	if !credentialFields.read(dec, c, obj) {
-		return false
-	}
-	if dec.definitions%window == 0 {
+func (dec *decoder) define(c *credential, size int) {
+	if dec.recent == nil || dec.definitions == window || dec.definedBytes > readerWindowBytes {
 		dec.older, dec.recent = dec.recent, map[string]*credential{}
+		dec.definitions, dec.definedBytes = 0, 0
 	}
 	dec.recent[c.Fingerprint] = c
 	dec.definitions++
-	return true
+	dec.definedBytes += size
 }
 
-func (dec *decoder) reference(value gjson.Result) (*credential, bool) {
-	if value.Type != gjson.String {
-		c := new(credential)
-		return c, credentialFields.read(dec, c, value)
+// resolve returns nil for a credential that is malformed, or that no line has defined.
+func (dec *decoder) resolve(reference json.RawMessage) *credential {
+	if reference[0] == '{' {
+		var r credentialRecord
+		if !parse(reference, &r) {
+			return nil
+		}
+		return r.credential()
 	}
-	fingerprint := value.Str
-	if len(value.Raw) != len(fingerprint)+2 {
-		fingerprint = readString(value)
+	var fingerprint string
+	if reference[0] != '"' || !parse(reference, &fingerprint) {
+		return nil
 	}
-	c := dec.recent[fingerprint]
-	if c == nil {
-		c = dec.older[fingerprint]
+	if c := dec.recent[fingerprint]; c != nil {
+		return c
 	}
-	return c, c != nil
+	return dec.older[fingerprint]
 }

@@ -4,17 +4,20 @@ import (
 	"reflect"
 	"slices"
 
+	"github.com/segmentio/encoding/json"
+
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // An encoder appends the lines of a capture to buf.
 type encoder struct {
-	buf  []byte
-	keys []string
+	buf []byte
 	// defined holds what the last lines, as many as definitions, said of each fingerprint.
-	defined     map[string]*credential
-	definitions int
-	lineLimit   int
+	defined      map[string]*credential
+	definitions  int
+	definedBytes int
+	lineLimit    int
+	record       eventRecord // here, so that it is not allocated for each event
 }
 
 func newEncoder() *encoder {
@@ -23,37 +26,42 @@ func newEncoder() *encoder {
 
 // event appends e, after a line for each credential of its that a reader lacks.
 func (enc *encoder) event(e *event) {
-	enc.define(e.Caller)
-	enc.define(e.Issued)
-	for _, c := range e.Found {
-		enc.define(c)
+	for _, list := range [...][]*credential{{e.Caller, e.Issued}, e.Presented, e.Found} {
+		for _, c := range list {
+			enc.define(c)
+		}
 	}
 	start := len(enc.buf)
-	eventFields.write(enc, e)
-	if len(enc.buf)-start >= enc.lineLimit {
+	enc.record = recordOfEvent(e, enc.refer)
+	if enc.buf = appendJSON(enc.buf, &enc.record); len(enc.buf)-start >= enc.lineLimit {
 		// A reader would refuse the whole file for the sake of this line.
-		enc.buf = slices.Clone(enc.buf[:start])
-		eventFields.write(enc, &event{Seq: e.Seq, Time: e.Time, Kind: traffic.KindGap, Gap: &traffic.Gap{
+		enc.buf = appendJSON(slices.Clone(enc.buf[:start]), &eventRecord{Seq: e.Seq, Time: e.Time, Kind: traffic.KindGap, Gap: &traffic.Gap{
 			Cause: "a message was too large for the capture",
 			Fix:   "test with smaller messages",
 		}})
 	}
-	enc.buf = append(enc.buf, '\n')
+	enc.buf, enc.record = append(enc.buf, '\n'), eventRecord{}
+}
+
+func appendJSON(b []byte, record any) []byte {
+	// No record has a value that can fail, and an event's body is valid already.
+	b, _ = json.Append(b, record, json.SortMapKeys|json.TrustRawMessage)
+	return b
 }
 
 func (enc *encoder) define(c *credential) {
 	if c == nil || enc.known(c) {
 		return
 	}
-	if enc.definitions == window {
+	if enc.definitions == window || enc.definedBytes > writerWindowBytes {
 		clear(enc.defined)
-		enc.definitions = 0
+		enc.definitions, enc.definedBytes = 0, 0
 	}
+	start := len(enc.buf)
+	enc.buf = append(appendJSON(append(enc.buf, `{"credential":`...), recordOfCredential(c)), "}\n"...)
 	enc.defined[c.Fingerprint] = c
 	enc.definitions++
-	enc.buf = append(enc.buf, `{"credential":`...)
-	credentialFields.write(enc, c)
-	enc.buf = append(enc.buf, "}\n"...)
+	enc.definedBytes += len(enc.buf) - start
 }
 
 // known reports whether c's fingerprint would be read as c. A credential that
@@ -70,27 +78,14 @@ func (enc *encoder) known(c *credential) bool {
 	return true
 }
 
-// reference writes c's fingerprint, or c itself where another credential of the
+// refer returns c's fingerprint, or c itself where another credential of the
 // same event has displaced it.
-func (enc *encoder) reference(c *credential) {
+func (enc *encoder) refer(c *credential) json.RawMessage {
 	switch {
 	case c == nil:
-		enc.buf = append(enc.buf, "{}"...) // a hole in Found; the line must stay valid
+		return nil
 	case enc.known(c):
-		enc.buf = appendString(enc.buf, c.Fingerprint)
-	default:
-		credentialFields.write(enc, c)
+		return json.AppendEscape(make([]byte, 0, len(c.Fingerprint)+2), c.Fingerprint, 0)
 	}
-}
-
-func (enc *encoder) key(name string) {
-	enc.comma()
-	enc.buf = append(append(append(enc.buf, '"'), name...), '"', ':')
-}
-
-// comma separates a member or an item from the one before, if there is one.
-func (enc *encoder) comma() {
-	if last := enc.buf[len(enc.buf)-1]; last != '{' && last != '[' {
-		enc.buf = append(enc.buf, ',')
-	}
+	return appendJSON(nil, recordOfCredential(c))
 }

@@ -1,9 +1,12 @@
 package capture
 
 import (
-	"encoding/json"
+	"bytes"
 	"time"
 
+	"github.com/segmentio/encoding/json"
+
+	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -13,94 +16,167 @@ const (
 	header       = `{"format":"` + format + `"}` + "\n"
 
 	// window is how many credential lines back a fingerprint may refer. It bounds
-	// the memory of the writer and of the reader.
-	window = 4096
+	// the memory of the writer and of the reader, as do the two limits on their bytes.
+	window            = 4096
+	writerWindowBytes = 8 << 20
+	readerWindowBytes = 64 << 20
 	// maxLine bounds one line, in bytes.
 	maxLine = 256 << 20
-	// maxDepth bounds the nesting of one line, since validation recurses.
-	maxDepth = 20_000
+	// maxDepth bounds the nesting of one line: a message, within its event.
+	maxDepth = wire.MaxDepth + 1
 )
-
-// The tables below are the format. They do not follow the JSON tags of package
-// traffic, so that no change there can alter what old captures mean. A key may
-// be added; none may be renamed, dropped or given another meaning.
 
 type (
 	event      = traffic.Event
 	credential = traffic.Credential
 )
 
-var eventFields = fields[event]{
-	unsigned("seq", func(e *event) *uint64 { return &e.Seq }),
-	instant("time", func(e *event) *time.Time { return &e.Time }),
-	text("kind", func(e *event) *traffic.Kind { return &e.Kind }),
-	signed("source", func(e *event) *int { return &e.Source }),
-	flag("unordered", func(e *event) *bool { return &e.Unordered }),
-	unsigned("exchange", func(e *event) *uint64 { return &e.Exchange }),
-	text("transport", func(e *event) *traffic.Transport { return &e.Transport }),
-	text("upstream", func(e *event) *string { return &e.Upstream }),
-	text("method", func(e *event) *string { return &e.Method }),
-	text("path", func(e *event) *string { return &e.Path }),
-	signed("status", func(e *event) *int { return &e.Status }),
-	unsigned("conn", func(e *event) *uint64 { return &e.Conn }),
-	flag("done", func(e *event) *bool { return &e.Done }),
-	text("cause", func(e *event) *traffic.Cause { return &e.Cause }),
-	reference("caller", func(e *event) **credential { return &e.Caller }),
-	reference("issued", func(e *event) **credential { return &e.Issued }),
-	references("found", func(e *event) *[]*credential { return &e.Found }),
-	text("session", func(e *event) *string { return &e.Session }),
-	text("event_id", func(e *event) *string { return &e.EventID }),
-	text("trace", func(e *event) *string { return &e.Trace }),
-	textMap("headers", func(e *event) *map[string]string { return &e.Headers }),
-	object("run", runFields, func(e *event) **traffic.Run { return &e.Run }),
-	object("note", noteFields, func(e *event) **traffic.Note { return &e.Note }),
-	object("gap", gapFields, func(e *event) **traffic.Gap { return &e.Gap }),
-	rawJSON("body", func(e *event) *json.RawMessage { return &e.Body }),
-	quotedJSON("body_text", func(e *event) *json.RawMessage { return &e.Body }),
+// The tags below are the format, with those of traffic.Run, Note and Gap. A key
+// may be added; none may be renamed, dropped or given another meaning.
+
+// An anyRecord is one line: a format's name, a credential or an event.
+type anyRecord struct {
+	Format     string            `json:"format,omitempty"`
+	Credential *credentialRecord `json:"credential,omitempty"`
+	eventRecord
 }
 
-var credentialFields = fields[credential]{
-	text("fingerprint", func(c *credential) *string { return &c.Fingerprint }),
-	text("format", func(c *credential) *traffic.Format { return &c.Format }),
-	text("name", func(c *credential) *string { return &c.Name }),
-	text("issuer", func(c *credential) *string { return &c.Identity.Issuer }),
-	text("subject", func(c *credential) *string { return &c.Identity.Subject }),
-	text("problem", func(c *credential) *string { return &c.Problem }),
-	texts("aliases", func(c *credential) *[]string { return &c.Aliases }),
-	texts("audience", func(c *credential) *[]string { return &c.Audience }),
-	texts("scope", func(c *credential) *[]string { return &c.Scope }),
-	text("actor", func(c *credential) *string { return &c.Actor }),
-	text("client", func(c *credential) *string { return &c.Client }),
-	flag("machine", func(c *credential) *bool { return &c.Machine }),
-	signed("expires", func(c *credential) *int64 { return &c.Expires }),
-	text("signature", func(c *credential) *traffic.Signature { return &c.Signature }),
-	textMap("claims", func(c *credential) *map[string]string { return &c.Claims }),
+type eventRecord struct {
+	Seq       uint64            `json:"seq,omitempty"`
+	Time      time.Time         `json:"time"`
+	Kind      traffic.Kind      `json:"kind,omitempty"`
+	Source    int               `json:"source,omitempty"`
+	Unordered bool              `json:"unordered,omitempty"`
+	Exchange  uint64            `json:"exchange,omitempty"`
+	Transport traffic.Transport `json:"transport,omitempty"`
+	Upstream  string            `json:"upstream,omitempty"`
+	Method    rawText           `json:"method,omitempty"`
+	Path      rawText           `json:"path,omitempty"`
+	Status    int               `json:"status,omitempty"`
+	Conn      uint64            `json:"conn,omitempty"`
+	Done      bool              `json:"done,omitempty"`
+	Cause     traffic.Cause     `json:"cause,omitempty"`
+	// Each of these is a fingerprint, or else a credentialRecord.
+	Caller    json.RawMessage    `json:"caller,omitempty"`
+	Issued    json.RawMessage    `json:"issued,omitempty"`
+	Presented []json.RawMessage  `json:"presented,omitempty"`
+	Found     []json.RawMessage  `json:"found,omitempty"`
+	Session   string             `json:"session,omitempty"`
+	EventID   rawText            `json:"event_id,omitempty"`
+	Trace     string             `json:"trace,omitempty"`
+	Headers   map[string]rawText `json:"headers,omitempty"`
+	Run       *runRecord         `json:"run,omitempty"`
+	Note      *traffic.Note      `json:"note,omitempty"`
+	Gap       *traffic.Gap       `json:"gap,omitempty"`
+	Body      json.RawMessage    `json:"body,omitempty"`
+	BodyText  rawText            `json:"body_text,omitempty"`
 }
 
-var runFields = fields[traffic.Run]{
-	text("version", func(r *traffic.Run) *string { return &r.Version }),
-	text("command", func(r *traffic.Run) *string { return &r.Command }),
-	text("target", func(r *traffic.Run) *string { return &r.Target }),
-	text("authorized_by", func(r *traffic.Run) *string { return &r.AuthorizedBy }),
-	texts("required", func(r *traffic.Run) *[]string { return &r.Required }),
-	rawJSON("policy", func(r *traffic.Run) *json.RawMessage { return &r.Policy }),
-	quotedJSON("policy_text", func(r *traffic.Run) *json.RawMessage { return &r.Policy }),
+type runRecord struct {
+	traffic.Run
+	PolicyText rawText `json:"policy_text,omitempty"`
 }
 
-var noteFields = fields[traffic.Note]{
-	text("kind", func(n *traffic.Note) *traffic.NoteKind { return &n.Kind }),
-	text("class", func(n *traffic.Note) *string { return &n.Class }),
-	text("rule", func(n *traffic.Note) *string { return &n.Rule }),
-	text("step", func(n *traffic.Note) *string { return &n.Step }),
-	text("method", func(n *traffic.Note) *string { return &n.Method }),
-	text("value", func(n *traffic.Note) *string { return &n.Value }),
-	text("uri", func(n *traffic.Note) *string { return &n.URI }),
-	text("cause", func(n *traffic.Note) *string { return &n.Cause }),
-	text("fix", func(n *traffic.Note) *string { return &n.Fix }),
+type credentialRecord struct {
+	Fingerprint string              `json:"fingerprint,omitempty"`
+	Format      traffic.Format      `json:"format,omitempty"`
+	Name        rawText             `json:"name,omitempty"`
+	Issuer      rawText             `json:"issuer,omitempty"`
+	Subject     rawText             `json:"subject,omitempty"`
+	Problem     string              `json:"problem,omitempty"`
+	Aliases     []string            `json:"aliases,omitempty"`
+	Audience    []string            `json:"audience,omitempty"`
+	Scope       []string            `json:"scope,omitempty"`
+	Actor       string              `json:"actor,omitempty"`
+	Client      string              `json:"client,omitempty"`
+	Machine     bool                `json:"machine,omitempty"`
+	Expires     int64               `json:"expires,omitempty"`
+	Signature   traffic.Signature   `json:"signature,omitempty"`
+	Claims      map[string]string   `json:"claims,omitempty"`
+	Lists       map[string][]string `json:"lists,omitempty"`
+	Parts       []string            `json:"parts,omitempty"`
 }
 
-var gapFields = fields[traffic.Gap]{
-	text("cause", func(g *traffic.Gap) *string { return &g.Cause }),
-	text("fix", func(g *traffic.Gap) *string { return &g.Fix }),
-	texts("classes", func(g *traffic.Gap) *[]string { return &g.Classes }),
+func recordOfCredential(c *credential) *credentialRecord {
+	return &credentialRecord{
+		Fingerprint: c.Fingerprint, Format: c.Format, Name: rawText(c.Name), Issuer: rawText(c.Identity.Issuer), Subject: rawText(c.Identity.Subject),
+		Problem: c.Problem, Aliases: c.Aliases, Audience: c.Audience, Scope: c.Scope, Actor: c.Actor, Client: c.Client,
+		Machine: c.Machine, Expires: c.Expires, Signature: c.Signature, Claims: c.Claims, Lists: c.Lists, Parts: c.Parts,
+	}
+}
+
+func (r *credentialRecord) credential() *credential {
+	return &credential{
+		Fingerprint: r.Fingerprint, Format: r.Format, Name: string(r.Name), Identity: traffic.Identity{Issuer: string(r.Issuer), Subject: string(r.Subject)},
+		Problem: r.Problem, Aliases: r.Aliases, Audience: r.Audience, Scope: r.Scope, Actor: r.Actor, Client: r.Client,
+		Machine: r.Machine, Expires: r.Expires, Signature: r.Signature, Claims: r.Claims, Lists: r.Lists, Parts: r.Parts,
+	}
+}
+
+// recordOfEvent has refer spell each credential.
+func recordOfEvent(e *event, refer func(*credential) json.RawMessage) eventRecord {
+	r := eventRecord{
+		Seq: e.Seq, Time: e.Time, Kind: e.Kind, Source: e.Source, Unordered: e.Unordered, Exchange: e.Exchange, Transport: e.Transport,
+		Upstream: e.Upstream, Method: rawText(e.Method), Path: rawText(e.Path), Status: e.Status, Conn: e.Conn, Done: e.Done, Cause: e.Cause,
+		Caller: refer(e.Caller), Issued: refer(e.Issued), Presented: each(e.Presented, refer), Found: each(e.Found, refer),
+		Session: e.Session, EventID: rawText(e.EventID), Trace: e.Trace, Headers: retyped[rawText](e.Headers), Note: e.Note, Gap: e.Gap,
+	}
+	r.Body, r.BodyText = embed(e.Body)
+	if e.Run != nil {
+		r.Run = &runRecord{Run: *e.Run}
+		r.Run.Policy, r.Run.PolicyText = embed(e.Run.Policy)
+	}
+	return r
+}
+
+// event has resolve read each credential.
+func (r *eventRecord) event(resolve func(json.RawMessage) *credential) (e *event, ok bool) {
+	e = &event{
+		Seq: r.Seq, Time: r.Time, Kind: r.Kind, Source: r.Source, Unordered: r.Unordered, Exchange: r.Exchange, Transport: r.Transport,
+		Upstream: r.Upstream, Method: string(r.Method), Path: string(r.Path), Status: r.Status, Conn: r.Conn, Done: r.Done, Cause: r.Cause,
+		Caller: resolve(r.Caller), Issued: resolve(r.Issued), Presented: each(r.Presented, resolve), Found: each(r.Found, resolve),
+		Session: r.Session, EventID: string(r.EventID), Trace: r.Trace, Headers: retyped[string](r.Headers), Note: r.Note, Gap: r.Gap,
+	}
+	if e.Body, ok = unembed(r.Body, r.BodyText); ok && r.Run != nil {
+		e.Run = &r.Run.Run
+		e.Run.Policy, ok = unembed(r.Run.Policy, r.Run.PolicyText)
+	}
+	return e, ok
+}
+
+// embed returns JSON as it is, so that duplicate keys and escapes survive, or as
+// text if it would not come back unchanged from within a line.
+func embed(raw json.RawMessage) (json.RawMessage, rawText) {
+	if len(raw) > 0 && raw[0] > ' ' && raw[len(raw)-1] > ' ' && bytes.IndexByte(raw, '\n') < 0 && bytes.IndexByte(raw, '\r') < 0 {
+		return raw, ""
+	}
+	return nil, rawText(raw)
+}
+
+func unembed(raw json.RawMessage, text rawText) (_ json.RawMessage, ok bool) {
+	if text == "" {
+		return raw, true
+	}
+	return json.RawMessage(text), valid([]byte(text))
+}
+
+// valid reports whether b is JSON that a line could hold.
+func valid(b []byte) bool { return !wire.NestsDeeper(b, maxDepth) && json.Valid(b) }
+
+func each[From, To any](list []From, convert func(From) To) (out []To) {
+	for _, item := range list {
+		out = append(out, convert(item))
+	}
+	return out
+}
+
+func retyped[To, From ~string](m map[string]From) map[string]To {
+	if len(m) == 0 {
+		return nil
+	}
+	out := make(map[string]To, len(m))
+	for key, value := range m {
+		out[key] = To(value)
+	}
+	return out
 }

@@ -3,6 +3,8 @@ package capture
 import (
 	"encoding/json"
 	"fmt"
+	"io"
+	"path/filepath"
 	"reflect"
 	"strings"
 	"testing"
@@ -60,7 +62,7 @@ func TestEveryFieldIsCarried(t *testing.T) {
 	fill(t, reflect.ValueOf(e).Elem(), new(int))
 	e.Seq, e.Kind = 1, traffic.KindEnd
 	if got := read(t, encode([]*event{e})); len(got) != 1 || !reflect.DeepEqual(got[0], e) {
-		t.Errorf("a field is missing from the tables in format.go\n got %s\nwant [%s]", show(got), show(e))
+		t.Errorf("a field is missing from the records in format.go\n got %s\nwant [%s]", show(got), show(e))
 	}
 }
 
@@ -72,9 +74,9 @@ func TestRoundTrip(t *testing.T) {
 			func(s []string) string { return strings.Join(s, "") }))
 	caller := rapid.Custom(func(t *rapid.T) *credential {
 		return &credential{
-			Fingerprint: rapid.SampledFrom([]string{"a", "b", "\xfe\"", ""}).Draw(t, "fingerprint"),
+			Fingerprint: rapid.SampledFrom([]string{"a", "b", "é\"", ""}).Draw(t, "fingerprint"),
 			Name:        rapid.SampledFrom([]string{"", "alice", "\xe9"}).Draw(t, "name"),
-			Scope:       rapid.SampledFrom([][]string{nil, {}, {"read", ""}}).Draw(t, "scope"),
+			Scope:       rapid.SampledFrom([][]string{nil, {"read", ""}}).Draw(t, "scope"),
 		}
 	})
 	body := rapid.SampledFrom([]string{`null`, `"text"`, `-1.50e3`, `{"a":1,"a":2,"A":"\u00e9\/<&>"}`, `[ {} ,[]]`, " {}", "{\n}", "1\r", "\"\xff\""})
@@ -82,10 +84,10 @@ func TestRoundTrip(t *testing.T) {
 		events := run(epoch, time.Nanosecond, rapid.SliceOfN(caller, 1, 5).Draw(t, "callers")...)
 		for _, e := range events {
 			e.Path = text.Draw(t, "path")
-			e.Headers = rapid.MapOfN(text, text, 0, 3).Draw(t, "headers")
-			e.Found = append([]*credential{}, rapid.SliceOfN(caller, 0, 3).Draw(t, "found")...)
+			e.Headers = rapid.MapOfN(rapid.String(), text, 1, 3).Draw(t, "headers")
+			e.Found = rapid.SliceOfN(caller, 1, 3).Draw(t, "found")
 			e.Body = []byte(body.Draw(t, "body"))
-			e.Note = &traffic.Note{Value: text.Draw(t, "value")}
+			e.Note = &traffic.Note{Value: rapid.String().Draw(t, "value")}
 		}
 		file := encode(events)
 		for line := range strings.Lines(file) {
@@ -179,5 +181,25 @@ func TestUnknownKeysAndOtherOrdersAreRead(t *testing.T) {
 	}
 	if got := read(t, file.String()); !reflect.DeepEqual([]*event(got), events) {
 		t.Errorf("got %s", show(got))
+	}
+}
+
+// The first release wrote these files.
+func TestFormat1IsWrittenByteForByte(t *testing.T) {
+	paths, _ := filepath.Glob("testdata/format1/*.jsonl*")
+	if len(paths) == 0 {
+		t.Fatal("there are no captures")
+	}
+	for _, path := range paths {
+		o, err := open(Input{Path: path})
+		if err != nil {
+			t.Fatal(err)
+		}
+		want, _ := io.ReadAll(o.text)
+		o.close()
+		// That release sometimes wrote an empty list.
+		if got := encode(read(t, string(want))); got != strings.ReplaceAll(string(want), `,"found":[]`, "") {
+			t.Errorf("%s is written in another way", path)
+		}
 	}
 }

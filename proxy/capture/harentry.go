@@ -1,7 +1,6 @@
 package capture
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/base64"
 	"errors"
@@ -151,7 +150,7 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 		p.lost = noBody
 	case blanked(string(p.body[:min(len(p.body), 32)])) && len(p.body) <= 32:
 		p.body, p.lost = nil, noBody
-	case wire.IsJSONRPC(p.body) && size > int64(len(p.body)) && !valid(bytes.TrimPrefix(p.body, []byte("\ufeff"))):
+	case wire.IsJSONRPC(p.body) && size > int64(len(p.body)) && !valid(wire.Text(p.body)):
 		p.lost = cutBody
 	}
 	return p

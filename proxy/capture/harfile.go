@@ -12,6 +12,8 @@ import (
 	"path/filepath"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
 const (
@@ -97,7 +99,7 @@ func (l *harLoader) archive(o *opened) error {
 	}
 	defer f.Close()
 	l.side = archive
-	return l.decode(asUTF8(f))
+	return l.decode(wire.TextReader(f))
 }
 
 // decode holds one entry at a time, so a browser's images and scripts cost no memory.

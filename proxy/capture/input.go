@@ -13,8 +13,8 @@ import (
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 	"github.com/tidwall/gjson"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
 const (
@@ -68,12 +68,9 @@ func open(in Input) (_ *opened, err error) {
 	if err != nil {
 		return nil, err
 	}
-	o.text = bufio.NewReaderSize(asUTF8(plain), readSize)
+	o.text = bufio.NewReaderSize(wire.TextReader(plain), readSize)
 	return o, nil
 }
-
-// asUTF8 drops a byte order mark, and decodes UTF-16 that has one.
-func asUTF8(r io.Reader) io.Reader { return transform.NewReader(r, unicode.BOMOverride(transform.Nop)) }
 
 func (o *opened) decompress(r *bufio.Reader) (_ io.Reader, err error) {
 	magic, err := r.Peek(4)

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -77,7 +78,7 @@ func (r *lineReader) next() ([]byte, error) {
 
 func (r *lineReader) take(b []byte) error {
 	// Files that were joined end to end may each have begun with a BOM.
-	if b = bytes.TrimSpace(bytes.TrimPrefix(b, []byte("\ufeff"))); len(b) == 0 {
+	if b = bytes.TrimSpace(wire.Text(b)); len(b) == 0 {
 		return nil
 	}
 	l, ok := r.dec.line(b)

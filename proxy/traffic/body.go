@@ -8,15 +8,11 @@ import (
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
-const maxDepth = 512
-
-var errTooDeep = fmt.Errorf("a message is nested more than %d levels deep", maxDepth)
+var errTooDeep = fmt.Errorf("a message is nested more than %d levels deep", wire.MaxDepth)
 
 // Body returns what Event.Body and Event.Found hold for a decoded message: a
 // redacted copy on one line, with keys and duplicates as they came, and the
@@ -35,18 +31,18 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 	if len(raw) > wire.MaxMessage {
 		return nil, wire.ErrTooLarge
 	}
-	if !utf8.Valid(raw) || bytes.HasPrefix(raw, []byte("\xef\xbb\xbf")) {
-		// Read it as a lenient peer would. These decoders replace, and never fail.
-		raw, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), raw)
-		if raw = bytes.ToValidUTF8(raw, []byte("\ufffd")); len(raw) > wire.MaxMessage {
-			return nil, wire.ErrTooLarge
-		}
+	// Read it as a lenient peer would.
+	if raw = wire.Text(raw); !utf8.Valid(raw) {
+		raw = bytes.ToValidUTF8(raw, []byte("\ufffd"))
+	}
+	if len(raw) > wire.MaxMessage {
+		return nil, wire.ErrTooLarge
 	}
 	trimmed := bytes.Trim(raw, " \t\r\n")
 	if len(trimmed) == 0 {
 		return nil, nil
 	}
-	if tooDeep(trimmed) {
+	if (trimmed[0] == '{' || trimmed[0] == '[') && wire.NestsDeeper(trimmed, wire.MaxDepth) {
 		return nil, errTooDeep
 	}
 	if !gjson.ValidBytes(trimmed) {
@@ -79,7 +75,7 @@ func (d *redaction) json(raw []byte) []byte {
 		var plain []byte
 		switch c := raw[at]; {
 		case c == '"':
-			end = stringEnd(raw, at)
+			end = wire.StringEnd(raw, at)
 			if plain = raw[at+1 : end-1]; bytes.IndexByte(plain, '\\') >= 0 {
 				plain = []byte(gjson.ParseBytes(raw[at:end]).Str)
 			}
@@ -114,44 +110,6 @@ func (d *redaction) json(raw []byte) []byte {
 func isProse(value []byte) bool {
 	scheme, token := cutScheme(string(value))
 	return scheme != "" && !isScheme(scheme) || bytes.ContainsRune([]byte(token), ' ')
-}
-
-// stringEnd returns the index after the string that opens at raw[start].
-func stringEnd(raw []byte, start int) int {
-	for at := start + 1; ; {
-		i := bytes.IndexByte(raw[at:], '"')
-		if i < 0 {
-			return len(raw)
-		}
-		at += i + 1
-		slashes := 0
-		for raw[at-2-slashes] == '\\' {
-			slashes++
-		}
-		if slashes%2 == 0 {
-			return at
-		}
-	}
-}
-
-// tooDeep must run before any recursive parser sees the text.
-func tooDeep(raw []byte) bool {
-	if raw[0] != '{' && raw[0] != '[' || bytes.Count(raw, []byte("{"))+bytes.Count(raw, []byte("[")) <= maxDepth {
-		return false
-	}
-	for at, depth := 0, 0; at < len(raw); at++ {
-		switch raw[at] {
-		case '"':
-			at = stringEnd(raw, at) - 1
-		case '{', '[':
-			if depth++; depth > maxDepth {
-				return true
-			}
-		case '}', ']':
-			depth--
-		}
-	}
-	return false
 }
 
 // quotedSize bounds the size of text as a JSON string, in which a control character takes up to six bytes.

@@ -20,13 +20,14 @@ var errTokenTooLarge = fmt.Errorf("a token is larger than %d KiB", maxToken>>10)
 func (r *Recorder) read(token string) *Credential {
 	c := &Credential{Fingerprint: Fingerprint(token), Format: Opaque}
 	if len(token) > maxToken {
-		c.Problem = errTokenTooLarge.Error()
+		c.Problem, c.Parts = errTokenTooLarge.Error(), partsOf(token)
 		return c
 	}
 	header, payload, format := splitToken(token)
-	c.Format = format
+	c.Format, c.Parts = format, []string{c.Fingerprint}
 	switch format {
 	case Opaque:
+		c.Parts = partsOf(token)
 		c.Problem = "the token is opaque and no identity in the config has it"
 		return c
 	case Encrypted:
@@ -62,7 +63,7 @@ func (r *Recorder) read(token string) *Credential {
 	if exp, err := strconv.ParseFloat(payload.text("exp"), 64); err == nil && exp < 1<<62 {
 		c.Expires = int64(max(exp, 1))
 	}
-	c.Claims = payload.kept(r.groupClaim)
+	c.Claims, c.Lists = payload.kept(r.groupClaim)
 	if typ := header.text("typ"); typ != "" && typ != "JWT" {
 		c.Claims["header.typ"] = typ
 	}
@@ -155,16 +156,27 @@ func (c claims) list(name string) []string {
 	return out
 }
 
-// text returns any claim as text that is equal for equal values, and empty for an empty one.
-func (c claims) text(name string) string {
-	if object, ok := c.get(name).(map[string]any); ok && len(object) > 0 {
-		raw, _ := json.Marshal(object) // it came from JSON
-		return string(raw)
+// values returns any claim as sorted texts, which are equal for equal values.
+func (c claims) values(name string) []string {
+	items, isArray := c.get(name).([]any)
+	if !isArray {
+		items = []any{c.get(name)}
 	}
-	values := c.list(name)
-	slices.Sort(values)
-	return strings.Join(values, ",")
+	var out []string
+	for _, item := range items {
+		if object, ok := item.(map[string]any); ok && len(object) > 0 {
+			raw, _ := json.Marshal(object) // it came from JSON
+			out = append(out, string(raw))
+		} else if s := scalar(item); s != "" {
+			out = append(out, s)
+		}
+	}
+	slices.Sort(out)
+	return out
 }
+
+// text returns any claim as one text, which is empty for an empty claim.
+func (c claims) text(name string) string { return strings.Join(c.values(name), ",") }
 
 func (c claims) has(name string) bool { return c.get(name) != nil }
 
@@ -195,9 +207,9 @@ func (c claims) provider() string {
 	return ""
 }
 
-// kept returns Credential.Claims.
-func (c claims) kept(group string) map[string]string {
-	kept := map[string]string{}
+// kept returns Credential.Claims and Credential.Lists.
+func (c claims) kept(group string) (kept map[string]string, lists map[string][]string) {
+	kept = map[string]string{}
 	if provider := c.provider(); provider != "" {
 		kept["provider"] = provider
 	}
@@ -206,12 +218,19 @@ func (c claims) kept(group string) map[string]string {
 		"org_id", "org", "organization", "organization_id", "tid", "tenant", "tenant_id", "team_id", "workspace_id", "account_id",
 		"oid", "uid", "ver", "azp", "appid", "cid", "client_id", "idtyp", "typ", "token_use", "act.iss", "nbf",
 	} {
-		if value := c.text(name); name != "" && value != "" {
-			kept[name] = value
+		values := c.values(name)
+		if name == "" || len(values) == 0 {
+			continue
+		}
+		if kept[name] = strings.Join(values, ","); len(values) > 1 {
+			if lists == nil {
+				lists = map[string][]string{}
+			}
+			lists[name] = values
 		}
 	}
 	if c.has("cnf") {
 		kept["cnf"] = "bound"
 	}
-	return kept
+	return kept, lists
 }

@@ -60,6 +60,22 @@ type Credential struct {
 	// Claims holds, as text, the further claims that a verdict or a hint can
 	// depend on: the raw iss and sub, the group claim and a provider's own marks.
 	Claims map[string]string `json:"claims,omitempty"`
+	// Lists holds the elements of those Claims that have several.
+	Lists map[string][]string `json:"lists,omitempty"`
+	// Parts holds the Fingerprint of each id, marker or sentence in the secret, so
+	// that it can be followed as if it stood in the clear. A short or common one has none.
+	Parts []string `json:"parts,omitempty"`
+}
+
+// Claim returns the values of one of Claims: each element of an array, or else its text.
+func (c *Credential) Claim(name string) []string {
+	if list, ok := c.Lists[name]; ok {
+		return list
+	}
+	if text := c.Claims[name]; text != "" {
+		return []string{text}
+	}
+	return nil
 }
 
 // Placeholder is the text that stands in an event where the credential stood.

@@ -102,8 +102,12 @@ type Event struct {
 	Caller *Credential `json:"caller,omitempty"`
 	// Issued is the token that the test login server handed out.
 	Issued *Credential `json:"issued,omitempty"`
-	// Found lists the credentials that were redacted from the body, the query or
-	// the headers, apart from the one place where Caller was presented.
+	// Presented lists the further credentials in a request's headers, such as an
+	// actor token. They are in Found as well.
+	Presented []*Credential `json:"presented,omitempty"`
+	// Found lists the values that were redacted from the body, the URL or the
+	// headers, apart from the one place where Caller was presented. One that no event
+	// has as Caller, Issued or Presented only looks like a credential, and is data.
 	Found []*Credential `json:"found,omitempty"`
 
 	// Session is the fingerprint of the session id or of the 2024-11-05 endpoint

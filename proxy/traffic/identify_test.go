@@ -44,6 +44,7 @@ func TestProvidersTokens(t *testing.T) {
 			got := *r.Identify(headers("Authorization", "Bearer "+token))
 			equal(t, got.Claims["provider"], c.provider)
 			got.Claims, c.want.Fingerprint, c.want.Format = nil, Fingerprint(token), JWT
+			c.want.Parts = []string{Fingerprint(token)}
 			equal(t, got, c.want)
 		})
 	}

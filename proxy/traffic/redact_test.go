@@ -201,7 +201,7 @@ func TestPastALimitIsAGap(t *testing.T) {
 		fmt.Fprintf(&many, "&access_token=secret-%08d", i)
 	}
 	for body, want := range map[string]error{
-		nested(maxDepth): nil, `["` + nested(maxDepth+1) + `"]`: nil, nested(maxDepth + 1): errTooDeep, strings.Repeat("[", 8<<20): errTooDeep,
+		nested(wire.MaxDepth): nil, `["` + nested(wire.MaxDepth+1) + `"]`: nil, nested(wire.MaxDepth + 1): errTooDeep, strings.Repeat("[", 8<<20): errTooDeep,
 		strings.Repeat(" ", wire.MaxMessage+1): wire.ErrTooLarge, many.String(): errTooManySecrets,
 		strings.Repeat("\x01", 8<<20): wire.ErrTooLarge,
 	} {
@@ -210,7 +210,7 @@ func TestPastALimitIsAGap(t *testing.T) {
 		}
 	}
 
-	e := describe(r, KindRequest, "/", nested(maxDepth+1), "Authorization", "Bearer "+aliceJWT, "X-Pad", strings.Repeat("x", maxHeaders))
+	e := describe(r, KindRequest, "/", nested(wire.MaxDepth+1), "Authorization", "Bearer "+aliceJWT, "X-Pad", strings.Repeat("x", maxHeaders))
 	equal(t, []any{e.Caller.Identity.Subject, len(e.Body), len(e.Headers)}, []any{"alice", 0, 0})
 	describe(r, KindRequest, "/", "", "Authorization", "Bearer "+strings.Repeat("x", maxToken+1))
 	r.Flush()

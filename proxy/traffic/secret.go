@@ -5,6 +5,9 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
+	"slices"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
 )
 
 // Secret is a token, key or password. Printing or encoding it gives a mask. The
@@ -47,4 +50,12 @@ func Fingerprint(secret string) string {
 	var small [128]byte
 	sum := sha256.Sum256(append(append(small[:0], "crosstalk\x00"...), secret...))
 	return hex.EncodeToString(sum[:8])
+}
+
+// partsOf returns Credential.Parts for a secret that is not a JWT.
+func partsOf(secret string) []string {
+	var parts []string
+	distinct.Values(secret, func(value string) { parts = append(parts, Fingerprint(value)) })
+	slices.Sort(parts)
+	return slices.Compact(parts)
 }

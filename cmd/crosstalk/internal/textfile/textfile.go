@@ -10,8 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
 // Read returns the text of the file at path, which may hold up to limit bytes.
@@ -36,11 +35,7 @@ var newlines = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Decode turns UTF-8, or UTF-16 with a byte order mark, into text.
 func Decode(raw []byte) (string, error) {
-	decoded, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), raw)
-	if err != nil {
-		return "", err
-	}
-	text := newlines.Replace(string(decoded))
+	text := newlines.Replace(strings.ToValidUTF8(string(wire.Text(raw)), "\ufffd"))
 	if at := strings.IndexAny(text, "\x00\ufffd"); at >= 0 {
 		return "", fmt.Errorf("line %d is not UTF-8 text", 1+strings.Count(text[:at], "\n"))
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
+	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -86,7 +87,7 @@ func (s *Source) read(ctx context.Context) (text, where string, err error) {
 		if !ok {
 			return "", "", fmt.Errorf("%s is not set\nhint: export it with this user's token, or use token_file or token_command", where)
 		}
-		return strings.TrimPrefix(text, "\ufeff"), where, nil
+		return string(wire.Text([]byte(text))), where, nil
 	case s.from.TokenFile != "":
 		path := s.cfg.Resolve(s.from.TokenFile)
 		where = "the token file " + path

@@ -1,0 +1,55 @@
+package escape
+
+import (
+	"encoding/json"
+	"net/url"
+	"strings"
+	"testing"
+
+	"pgregory.net/rapid"
+)
+
+func TestUndo(t *testing.T) {
+	for _, c := range []struct {
+		in    string
+		kinds Kind
+		want  string
+	}{
+		{`a\"b\\n\n\/\u00e9`, JSON, "a\"b\\n\n/é"},
+		{`\ud83d\udca9 \udca9 \ud83d\u0041`, JSON, "\U0001F4A9 \xa9 \ufffdA"},
+		{`C:\Users\x \u12 100% %zz %4 \`, JSON | Percent, `C:\Users\x \u12 100% %zz %4 \`},
+		{`%2541%2f\n`, Percent, `%41/\n`},
+		{`%41\n`, JSON, "%41\n"},
+		{`%5Cn\t`, JSON | Percent, "\\n\t"},
+	} {
+		if got := Undo(c.in, c.kinds); got != c.want {
+			t.Errorf("%s gives %q, want %q", c.in, got, c.want)
+		}
+	}
+}
+
+func TestWhatIsUndoneIsTracedBack(t *testing.T) {
+	encodings := map[Kind]func(string) string{
+		Percent: url.PathEscape,
+		JSON: func(s string) string {
+			quoted, _ := json.Marshal(s)
+			return string(quoted[1 : len(quoted)-1])
+		},
+	}
+	rapid.Check(t, func(t *rapid.T) {
+		kind := rapid.SampledFrom([]Kind{JSON, Percent}).Draw(t, "kind")
+		pieces := rapid.SliceOf(rapid.String()).Draw(t, "pieces")
+		encode := encodings[kind]
+		text := encode(strings.Join(pieces, ""))
+		if got := Undo(text, kind); got != strings.Join(pieces, "") {
+			t.Fatalf("%s gives %q", text, got)
+		}
+		tracer, before := NewTracer(text, kind), ""
+		for _, piece := range pieces {
+			before += piece
+			if got, want := tracer.Back(len(before)), len(encode(before)); got != want {
+				t.Fatalf("in %s, %d is traced to %d, want %d", text, len(before), got, want)
+			}
+		}
+	})
+}
