@@ -23,21 +23,23 @@ var admitted = map[string]string{
 
 // admission watches for callers whom the server should have turned away.
 type admission struct {
-	audit *Audit
+	env
 	// lastOn holds the last user of each connection to the server.
 	lastOn *memo[uint64, *user]
 	// guarded says that the server has refused a request with no credential.
 	guarded bool
+	// open says that it has served one.
+	open bool
 }
 
-func admissionCheck(a *Audit) check {
-	ad := &admission{audit: a, lastOn: recent[uint64, *user]()}
+func admissionCheck(in env) check {
+	ad := &admission{env: in, lastOn: recent[uint64, *user]()}
 	return check{class: "admission", heard: ad.heard, ended: ad.ended}
 }
 
 // flaw returns the rule under which a call's credential should be refused.
 func (ad *admission) flaw(c *call) string {
-	switch credential, audience := c.event.Caller, ad.audit.policy.Audience; {
+	switch credential, audience := c.event.Caller, ad.known.policy.Audience; {
 	case credential == nil:
 		return "admission/missing"
 	case credential.Signature == traffic.Invalid:
@@ -51,7 +53,7 @@ func (ad *admission) flaw(c *call) string {
 }
 
 func (ad *admission) heard(m *message) {
-	l, c := ad.audit.ledger, m.call
+	l, c := ad.out, m.call
 	if rule := c.attempts("admission"); rule != "" {
 		ad.attempt(rule, m)
 		return
@@ -59,19 +61,20 @@ func (ad *admission) heard(m *message) {
 	if c == nil {
 		c = m.exchange.calls[0]
 	}
-	if len(m.hits) > 0 && m.to == ad.audit.users.nobody && c.attempts("session") == "" && (c.event.Caller != nil || c.event.Session == "") {
+	if len(m.hits) > 0 && m.to == ad.known.users.nobody && c.attempts("session") == "" && (c.event.Caller != nil || c.event.Session == "") {
 		rule := ad.flaw(c)
 		if last, _ := ad.lastOn.get(m.exchange.conn); rule == "admission/missing" && ad.guarded && last == m.hits[0].owner {
 			rule = "admission/connection"
 		} else if rule == "admission/missing" && states(c, m.hits[0].owner) {
 			rule = "admission/stated"
 		}
-		ad.audit.crossAll(rule, m)
+		ad.open = ad.open || rule == "admission/missing"
+		ad.out.crossAll(rule, m, byKind)
+		return
 	}
 	for _, h := range m.hits {
 		if states(c, h.owner) {
-			m.claimFrom(h.owner)
-			found := h.crossing("admission/stated", m)
+			found := crossingOf(&h, "admission/stated", m)
 			found.summary += fmt.Sprintf(", by stating that the user was %s", h.owner)
 			l.cross(found)
 		}
@@ -90,9 +93,9 @@ func states(c *call, u *user) (named bool) {
 }
 
 func (ad *admission) attempt(rule string, m *message) {
-	l, c := ad.audit.ledger, m.call
+	l, c := ad.out, m.call
 	if credential := c.event.Caller; rule == "admission/expired" && credential != nil && credential.Expires != 0 && expiredBy(credential, c.event.Time) <= 0 {
-		ad.audit.probe.fail(l, c.note, "the token that was given as expired has not expired", "supply one whose exp has passed")
+		ad.out.stuck(c.note, "the token that was given as expired has not expired", "supply one whose exp has passed")
 		return
 	}
 	asAnother := rule == "admission/stated" || rule == "admission/connection"
@@ -101,11 +104,13 @@ func (ad *admission) attempt(rule string, m *message) {
 		return
 	}
 	// A server that lets anyone in lets in every kind of nobody.
-	if c.event.Caller == nil && rule == "admission/connection" && l.leaked("admission/missing") {
+	if c.event.Caller == nil && rule == "admission/connection" && ad.open {
 		rule = "admission/missing"
 	}
-	found := crossing{rule: rule, anyone: true, basis: Planted, summary: "the server accepted " + admitted[rule], evidence: ad.audit.acceptance(c)}
-	if hits := m.claim(); len(hits) > 0 {
+	ad.open = ad.open || rule == "admission/missing"
+	found := crossing{rule: rule, anyone: true, basis: Planted, summary: "the server accepted " + admitted[rule], evidence: ad.known.acceptance(c)}
+	if hits := m.hits; len(hits) > 0 {
+		l.excuseAll(rule, m)
 		found.owner, found.evidence = hits[0].owner, append(found.evidence, hits[0].proof)
 		found.summary += ", and answered with " + hits[0].owner.name + "'s data"
 	}
@@ -118,7 +123,7 @@ func (ad *admission) attempt(rule string, m *message) {
 }
 
 func (ad *admission) ended(c *call) {
-	l := ad.audit.ledger
+	l := ad.out
 	if c.user.known() && c.exchange.conn != 0 {
 		ad.lastOn.put(c.exchange.conn, c.user)
 	}
@@ -135,8 +140,8 @@ func (ad *admission) ended(c *call) {
 		// Handshakes and lists may be open to all, and a tool may be too, so a
 		// missing credential counts only when a user's content comes back.
 		l.report(crossing{
-			rule: rule, owner: ad.audit.users.byID[c.event.Caller.Identity], anyone: true, basis: Protocol,
-			summary: "the server accepted " + admitted[rule], evidence: ad.audit.acceptance(c),
+			rule: rule, owner: ad.known.users.byID[c.event.Caller.Identity], anyone: true, basis: Protocol,
+			summary: "the server accepted " + admitted[rule], evidence: ad.known.acceptance(c),
 		})
 	}
 }

@@ -70,7 +70,7 @@ func (u *user) asking() *origin {
 // carried finds the value in an upstream call that tells who caused it: a marker,
 // or else a value of one caller's alone. Values of two callers tell nothing.
 func (cs *causes) carried(e *traffic.Event) (best value, found bool) {
-	vs, torn := &cs.audit.values, false
+	vs, torn := &cs.known.values, false
 	weigh := func(key distinct.Key, _ string) {
 		v, ok := vs.sent.get(key)
 		if !ok || !v.from.user.known() || !cs.tells(key, v) {
@@ -105,7 +105,7 @@ func (cs *causes) carried(e *traffic.Event) (best value, found bool) {
 // tells reports whether only its first sender can have caused a value to go upstream.
 func (cs *causes) tells(key distinct.Key, v value) bool {
 	for other := range cs.busy {
-		if other != v.from.user && cs.audit.values.relation(key, other) != 0 {
+		if other != v.from.user && cs.known.values.relation(key, other) != 0 {
 			return false
 		}
 	}
@@ -116,7 +116,7 @@ func (cs *causes) tells(key distinct.Key, v value) bool {
 		return !v.is(common) && slices.ContainsFunc(v.from.user.open, func(c *call) bool { return c.event.Seq == v.seq })
 	}
 	// Long after her call, it is stored data that another caller's request has read.
-	return !v.is(common) && (len(cs.busy) == 0 || v.from.user.recently(cs.audit.now.Time))
+	return !v.is(common) && (len(cs.busy) == 0 || v.from.user.recently(cs.known.now.Time))
 }
 
 // route returns a path without its query, its ids and its users' names.
@@ -124,7 +124,7 @@ func (cs *causes) route(path string) string {
 	path, _, _ = strings.Cut(path, "?")
 	parts := strings.Split(path, "/")
 	for i, part := range parts {
-		if strings.ContainsAny(part, "0123456789") || len(cs.audit.users.named(part)) > 0 {
+		if strings.ContainsAny(part, "0123456789") || len(cs.known.users.named(part)) > 0 {
 			parts[i] = "*"
 		}
 	}
@@ -164,8 +164,4 @@ func (u *upstreamCall) evidence(summary string) (evidence []Evidence) {
 func (u *upstreamCall) arrival(summary string) Evidence {
 	e := u.event
 	return arrival(e.Seq, e.Upstream, summary, excerpt(e.Method+" "+e.Path+" "+excerpt(view(e.Body), ""), ""))
-}
-
-func arrival(seq uint64, upstream, summary, quote string) Evidence {
-	return Evidence{Seq: seq, Summary: summary, From: server, To: Party{Role: RoleUpstream, Name: upstream}, Excerpt: strings.TrimSpace(quote)}
 }

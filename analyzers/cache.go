@@ -8,23 +8,11 @@ import (
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
-// answer is the last result of one call.
-type answer struct {
-	from   *origin
-	seq    uint64
-	result uint64
-	// own is a value of the caller's that the result held.
-	own distinct.Key
-}
-
 // caches watches what is marked as fit for a shared cache, and what comes out of one.
-type caches struct {
-	audit   *Audit
-	answers *memo[uint64, answer]
-}
+type caches struct{ env }
 
-func cacheCheck(a *Audit) check {
-	cs := &caches{audit: a, answers: recent[uint64, answer]()}
+func cacheCheck(in env) check {
+	cs := &caches{in}
 	return check{class: "cache", heard: cs.heard}
 }
 
@@ -38,14 +26,13 @@ func (cs *caches) heard(m *message) {
 	}
 	if c.attempts("cache") != "" {
 		// The probe has seen that the call gives him nothing while the cache is cold.
-		for _, h := range m.claim() {
-			found := h.crossing("cache/shared", m)
+		for _, h := range m.hits {
+			found := crossingOf(&h, "cache/shared", m)
 			found.summary = fmt.Sprintf("%s repeated %s's call of %s and got %[2]s's result", m.to, h.owner, c.origin.what)
-			cs.audit.ledger.cross(found)
+			cs.out.cross(found)
 		}
 	}
-	// A call with a value that nobody has sent before repeats no other.
-	if !c.stores && (c.fetches() || c.method == "resources/list") {
+	if m.earlier != nil {
 		cs.repeated(m)
 	}
 }
@@ -54,7 +41,7 @@ func (cs *caches) heard(m *message) {
 // envelope give a meaning.
 func (cs *caches) scope(m *message) {
 	const rule = "cache/public"
-	l, c := cs.audit.ledger, m.call
+	l, c := cs.out, m.call
 	if !c.metaValue("protocolVersion").Exists() {
 		return
 	}
@@ -68,12 +55,12 @@ func (cs *caches) scope(m *message) {
 		return
 	}
 	if member(m.result, "ttlMs").Num <= 0 {
-		l.tally(rule).note = "per-user results have cacheScope public, but a ttlMs of 0; make them private before raising it"
+		l.remark(rule, "per-user results have cacheScope public, but a ttlMs of 0; make them private before raising it")
 		return
 	}
 	summary := fmt.Sprintf("%s holds %s's own content and is marked cacheScope: public", m.what(), m.to)
-	found := m.crossing(rule, m.to, basis, summary, "cacheScope", proof...)
-	found.recipient, found.anyone, found.settle = nil, true, siteLines(c.origin.site)
+	found := crossingIn(m, rule, m.to, basis, summary, "cacheScope", proof...)
+	found.recipient, found.anyone, found.about, found.settle = nil, true, sightingOf{}, siteLines(c.origin.site)
 	l.report(found)
 }
 
@@ -97,29 +84,11 @@ func (cs *caches) personal(m *message) (basis Basis, proof []Evidence) {
 // repeated compares a result with what the same call last brought another user.
 func (cs *caches) repeated(m *message) {
 	const rule = "cache/shared"
-	l, c, key := cs.audit.ledger, m.call, m.call.key()
-	last, seen := cs.answers.get(key)
-	repeats := seen && last.from.user != m.to
-	if c.denied() && repeats && last.own != 0 {
-		cs.audit.values.refuse(last.own, c)
-	}
-	if !m.succeeds() {
-		return
-	}
-	now := answer{from: c.origin, seq: m.event.Seq, result: hashJSON(m.result)}
-	if m.own != nil {
-		now.own = m.own.key
-	}
-	if !repeats || last.result != now.result {
-		cs.answers.put(key, now)
-	}
-	if !repeats {
-		return
-	}
+	l, c, last := cs.out, m.call, m.earlier
 	l.checked(rule)
 	owner := last.from.user
-	if last.result != now.result {
-		if len(m.crossed) == 0 && (m.own != nil || last.own != 0 || m.to.namedIn(m.result)) {
+	if !m.repeats {
+		if len(m.hits) == 0 && (m.own != nil || last.own != 0 || m.to.namedIn(m.result)) {
 			l.tried(rule)
 		}
 		return
@@ -127,16 +96,16 @@ func (cs *caches) repeated(m *message) {
 	if m.own != nil || m.listsOwn || addresses(c, owner) || c.origin.lists && !m.to.stores {
 		return // a list of everything, or his asking for hers, explains it without a cache
 	}
-	found := m.crossing(rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",
+	found := crossingIn(m, rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.to, owner, c.origin.what), "",
 		given(last.seq, owner, "got the same result", ""))
-	found.settle = siteLines(c.origin.site)
+	found.settle, found.grounds = siteLines(c.origin.site), byContent
 	if h := m.hitFrom(owner); h != nil {
 		// A probe tells a cache from an open record by its own attempts, except
 		// where a user's read of his own brings hers.
-		if cs.audit.probe.class == "" || c.note != nil && c.note.Kind == traffic.NoteControl {
+		if cs.known.notes.class == "" || c.note != nil && c.note.Kind == traffic.NoteControl {
 			found.basis, found.recheck = h.basis, h.recheck
 		}
-	} else if len(m.crossed) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {
+	} else if len(m.hits) == 0 && !c.origin.shared && !c.origin.lists && owner.namedIn(m.wording()) && !m.to.namedIn(m.result) {
 		if found.basis = Inferred; c.origin.private {
 			found.basis = Declared
 		}

@@ -117,7 +117,7 @@ type originKey struct {
 	source       int
 }
 
-func (a *Audit) originOf(c *call) *origin {
+func (a *state) originOf(c *call) *origin {
 	u := cmp.Or(c.user, a.users.nobody)
 	key := originKey{c.method, cmp.Or(c.name, c.uri), c.event.Caller, c.event.Source}
 	if o := u.origins[key]; o != nil && o.user == c.user {
@@ -160,10 +160,8 @@ type message struct {
 	to *user
 	// call is the call that the message answers, if it is a reply and one does.
 	call *call
-	// hits holds what the message has of other users' that no check has claimed.
+	// hits holds what the message has of other users': the best for each.
 	hits []hit
-	// crossed holds the same, claimed or not.
-	crossed []hit
 	// own is the recipient's own value with the best basis, if it has any.
 	own *ownValue
 	// private says that it is a successful reply from something of his own that the policy declares private.
@@ -172,23 +170,18 @@ type message struct {
 	remembers bool
 	// listsOwn says that it holds a URI of the recipient's own.
 	listsOwn bool
-	// rule, if set, takes the place of the rule of whatever crosses in the message.
-	rule string
-	// judged says that a check has explained the message as a whole.
-	judged bool
+	// earlier is what the same call last brought another user, and repeats says
+	// that the message has that very result.
+	earlier *answer
+	repeats bool
+	// replayed says that it came from another user's stream, on a resumed one.
+	replayed bool
 }
 
 // succeeds reports whether the message is a successful reply to a call.
 func (m *message) succeeds() bool { return m.call != nil && m.call.outcome == accepted }
 
-// claim takes the hits, so that later checks do not report them again.
-func (m *message) claim() []hit {
-	hits := m.hits
-	m.hits = nil
-	return hits
-}
-
-// hitFrom returns the unclaimed hit of one owner, or nil.
+// hitFrom returns the hit of one owner, or nil.
 func (m *message) hitFrom(owner *user) *hit {
 	for i := range m.hits {
 		if m.hits[i].owner == owner {
@@ -196,17 +189,6 @@ func (m *message) hitFrom(owner *user) *hit {
 		}
 	}
 	return nil
-}
-
-// claimFrom takes the hit of one owner, if there is one.
-func (m *message) claimFrom(owner *user) (hit, bool) {
-	for i, h := range m.hits {
-		if h.owner == owner {
-			m.hits = append(m.hits[:i:i], m.hits[i+1:]...)
-			return h, true
-		}
-	}
-	return hit{}, false
 }
 
 // what names the message in a sentence.
@@ -228,4 +210,9 @@ func (m *message) place() string {
 		return m.call.origin.place()
 	}
 	return m.method
+}
+
+// issuesTask reports whether the message gives its recipient a new task.
+func (m *message) issuesTask() bool {
+	return m.succeeds() && !strings.HasPrefix(m.call.method, "tasks/") && m.taskID != "" && (m.hasTask || m.resultType == "task")
 }

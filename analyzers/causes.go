@@ -73,7 +73,7 @@ type phase struct {
 
 // causes works out who caused each upstream call.
 type causes struct {
-	audit *Audit
+	known *state
 	// busy counts each caller's open requests.
 	busy   map[*user]int
 	traces *memo[string, value]
@@ -89,8 +89,8 @@ type causes struct {
 	rounds []Round
 }
 
-func newCauses(a *Audit) causes {
-	return causes{audit: a, busy: map[*user]int{}, traces: recent[string, value](), endpoints: recent[uint64, bool](), legs: map[*user]*phase{}}
+func newCauses(a *state) causes {
+	return causes{known: a, busy: map[*user]int{}, traces: recent[string, value](), endpoints: recent[uint64, bool](), legs: map[*user]*phase{}}
 }
 
 func (cs *causes) forget() {
@@ -153,7 +153,7 @@ func (cs *causes) ended(c *call) {
 	if i := slices.Index(u.open, c); i >= 0 {
 		u.open = slices.Delete(u.open, i, i+1)
 	}
-	if u.lastEnd = cs.audit.now.Time; cs.lately[0] != u {
+	if u.lastEnd = cs.known.now.Time; cs.lately[0] != u {
 		cs.lately = [2]*user{u, cs.lately[0]}
 	}
 	if p := cs.phase; p != nil && c.outcome == accepted && c.fetches() && !slices.Contains(p.served, u) {
@@ -166,7 +166,7 @@ func (cs *causes) note(e *traffic.Event) {
 		cs.legs[p.user] = p
 	}
 	cs.phase = nil
-	switch u := cs.audit.users.of(e.Caller); {
+	switch u := cs.known.users.of(e.Caller); {
 	case e.Note.Kind == traffic.NoteRound && len(cs.rounds) < keepRecent:
 		cs.phase, cs.rounds = &phase{}, append(cs.rounds, Round{Step: e.Note.Step})
 	case e.Note.Kind != traffic.NoteRound && e.Note.Kind != traffic.NoteQuiet && u.known():

@@ -9,7 +9,7 @@ import (
 
 // credentials watches for secrets in what the server sends to its clients.
 type credentials struct {
-	audit *Audit
+	env
 	// upstream holds the evidence that the server uses a credential itself.
 	upstream *memo[string, Evidence]
 	used     bool
@@ -17,12 +17,12 @@ type credentials struct {
 	loose *memo[string, crossing]
 }
 
-func credentialCheck(a *Audit) check {
-	cs := &credentials{audit: a, upstream: remember[string, Evidence](a, keepThings, "upstream credentials", "credential"), loose: recent[string, crossing]()}
+func credentialCheck(in env) check {
+	cs := &credentials{env: in, upstream: remember[string, Evidence](in.known, keepThings, "upstream credentials", "credential"), loose: recent[string, crossing]()}
 	return check{class: "credential", event: cs.event, heard: cs.heard}
 }
 
-func (cs *credentials) event(e *traffic.Event) {
+func (cs *credentials) event(e *traffic.Event, _ *exchange) {
 	switch {
 	case e.Kind == traffic.KindUpstream && e.Caller != nil:
 		if cs.used = true; cs.upstream.has(e.Caller.Fingerprint) {
@@ -34,7 +34,6 @@ func (cs *credentials) event(e *traffic.Event) {
 		cs.upstream.put(e.Issued.Fingerprint, Evidence{Seq: e.Seq, Summary: "the server got the token by exchange", From: Party{Role: RoleUpstream, Name: "login"}, To: server})
 		cs.catchUp(e.Issued)
 	case e.Kind == traffic.KindRequest && e.Caller != nil && len(cs.loose.fresh) > 0:
-		cs.audit.users.of(e.Caller)
 		cs.catchUp(e.Caller)
 	}
 }
@@ -47,7 +46,7 @@ func (cs *credentials) catchUp(c *traffic.Credential) {
 }
 
 func (cs *credentials) heard(m *message) {
-	l := cs.audit.ledger
+	l := cs.out
 	l.checked("credential/caller")
 	if cs.used {
 		l.checked("credential/upstream")
@@ -62,7 +61,7 @@ func (cs *credentials) heard(m *message) {
 		if c.Fingerprint == fingerprintOf(m.exchange.request.Caller) || m.call != nil && sentIt(m.call.event) {
 			continue
 		}
-		if got := m.crossing("", nil, Protocol, m.what(), c.Placeholder()); !cs.judge(c, got) {
+		if got := crossingIn(m, "", nil, Protocol, m.what(), c.Placeholder()); !cs.judge(c, got) {
 			cs.loose.put(c.Fingerprint, got)
 		}
 	}
@@ -71,12 +70,13 @@ func (cs *credentials) heard(m *message) {
 // judge reports a credential that reached a client, and whether it is known
 // whose it is. The crossing's summary names the message.
 func (cs *credentials) judge(c *traffic.Credential, got crossing) bool {
-	if inbound, ok := cs.audit.users.presented.get(c.Fingerprint); ok {
+	got.about = sightingOf{}
+	if inbound, ok := cs.known.users.presented.get(c.Fingerprint); ok {
 		got.rule, got.owner = "credential/caller", inbound.by
 		got.summary = fmt.Sprintf("%s got %s's credential in %s", got.recipient, inbound.by, got.summary)
 		got.evidence = append(got.evidence, sent(inbound.seq, inbound.by, "presented it", c.Placeholder()))
 		if inbound.by.known() {
-			cs.audit.ledger.cross(got)
+			cs.out.cross(got)
 		}
 		return true
 	}
@@ -84,7 +84,7 @@ func (cs *credentials) judge(c *traffic.Credential, got crossing) bool {
 	if ok {
 		got.rule, got.anyone, got.evidence = "credential/upstream", true, append(got.evidence, proof)
 		got.summary = fmt.Sprintf("%s got the server's upstream credential in %s", got.recipient, got.summary)
-		cs.audit.ledger.report(got)
+		cs.out.report(got)
 	}
 	return ok
 }

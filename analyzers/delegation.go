@@ -13,8 +13,9 @@ import (
 
 // delegation decides which upstream calls are graded, and when.
 type delegation struct {
-	audit *Audit
+	env
 	books *books
+	calls int
 	// grants holds the test login server's record of which token became which.
 	grants *memo[string, *traffic.Event]
 	// idle holds the kinds of call that were seen with no request open, and
@@ -28,6 +29,8 @@ type delegation struct {
 	// user's credential, and alone the same for her last leg.
 	carried, alone map[*user]int
 	last           *upstreamCall
+	// widest holds each user's token with the most scope that has caused an upstream call.
+	widest map[*user]*traffic.Credential
 }
 
 // habit is a kind of call made with one credential.
@@ -49,29 +52,23 @@ type doubtfulCalls struct {
 	count int
 }
 
-func delegationCheck(a *Audit) check {
+func delegationCheck(in env) check {
 	d := &delegation{
-		audit: a, books: newBooks(a, nil), grants: remember[string, *traffic.Event](a, keepThings, "exchanged tokens", "delegation"),
+		env: in, books: newBooks(in.known, nil), grants: remember[string, *traffic.Event](in.known, keepThings, "exchanged tokens", "delegation"),
 		idle: recent[habit, bool](), marked: recent[string, bool](),
 		doubtful: map[doubtfulKey]*doubtfulCalls{}, firstBy: map[habit]*user{}, carried: map[*user]int{}, alone: map[*user]int{},
+		widest: map[*user]*traffic.Credential{},
 	}
 	return check{class: "delegation", event: d.observe, upstream: d.upstream, settle: d.settle}
 }
 
-func fingerprintOf(c *traffic.Credential) string {
-	if c == nil {
-		return ""
-	}
-	return c.Fingerprint
-}
-
-func (d *delegation) observe(e *traffic.Event) {
+func (d *delegation) observe(e *traffic.Event, _ *exchange) {
 	switch {
 	case e.Kind == traffic.KindGrant && e.Issued != nil && e.Caller != nil:
 		d.grants.put(e.Issued.Fingerprint, e)
 	case e.Kind != traffic.KindNote:
 	case slices.Contains([]traffic.NoteKind{traffic.NoteLeg, traffic.NoteRound, traffic.NoteFault, traffic.NoteQuiet}, e.Note.Kind):
-		if p := d.audit.causes.phase; p != nil && p.user == nil {
+		if p := d.known.causes.phase; p != nil && p.user == nil {
 			d.displaced(p)
 		} else if p != nil && len(p.served) > 0 {
 			d.alone[p.user] = max(d.alone[p.user], d.carried[p.user])
@@ -81,9 +78,10 @@ func (d *delegation) observe(e *traffic.Event) {
 }
 
 func (d *delegation) upstream(u *upstreamCall) {
-	l, e := d.audit.ledger, u.event
+	l, e := d.out, u.event
 	l.calls.Calls++
-	g := d.grader(l, d.books, u, 1)
+	d.calls++
+	g := d.grader(d.books, u, 1)
 	if !tokenRequest(e) {
 		g.passthrough()
 	}
@@ -95,7 +93,7 @@ func (d *delegation) upstream(u *upstreamCall) {
 	if u.clue >= byTrace && e.Caller != nil && g.holder == nil {
 		d.marked.put(kind.credential, true)
 	}
-	if d.audit.causes.phase != nil {
+	if d.known.causes.phase != nil {
 		d.carried[cmp.Or(g.holder, d.usualHolder(u))]++
 		d.last = u
 	}
@@ -124,7 +122,7 @@ func (d *delegation) postpone(u *upstreamCall, key doubtfulKey) {
 		return
 	}
 	if len(d.doubtful) >= keepRecent {
-		d.gradeDoubtful(d.audit.ledger, d.books)
+		d.gradeDoubtful(d.books)
 		clear(d.doubtful)
 		clear(d.firstBy)
 	}
@@ -134,18 +132,15 @@ func (d *delegation) postpone(u *upstreamCall, key doubtfulKey) {
 	first := cmp.Or(d.firstBy[key.habit], key.by)
 	d.firstBy[key.habit] = first
 	// A call that two callers have set off is hardly a timer's: say so now.
-	if key.by != nil && first != key.by && !d.idle.has(key.habit) && len(d.doubtful) < 256 && d.audit.options.OnFinding != nil {
-		l := d.audit.ledger.clone()
-		d.gradeDoubtful(l, newBooks(d.audit, d.books))
-		for _, e := range l.sorted() {
-			d.audit.ledger.announce(e)
-		}
+	if key.by != nil && first != key.by && !d.idle.has(key.habit) && len(d.doubtful) < 256 {
+		d.out.settleNow = true
 	}
 }
 
-func (d *delegation) gradeDoubtful(l *ledger, b *books) {
+func (d *delegation) gradeDoubtful(b *books) {
+	l := d.out
 	for _, calls := range slices.SortedFunc(maps.Values(d.doubtful), func(a, b *doubtfulCalls) int { return cmp.Compare(a.event.Seq, b.event.Seq) }) {
-		g, credential := d.grader(l, b, calls.upstreamCall, calls.count), fingerprintOf(calls.event.Caller)
+		g, credential := d.grader(b, calls.upstreamCall, calls.count), fingerprintOf(calls.event.Caller)
 		if g.holder == nil && d.idle.has(habit{calls.shape, credential}) && !d.marked.has(credential) {
 			l.calls.Background += calls.count
 		} else {
@@ -173,7 +168,7 @@ func (d *delegation) displaced(round *phase) {
 				continue
 			}
 			upstream, rule := d.last.event.Upstream, "delegation/bleed"
-			policy := d.audit.policy.Upstreams[upstream]
+			policy := d.known.policy.Upstreams[upstream]
 			if policy.Credential == rules.Service {
 				rule = "delegation/subject"
 			}
@@ -183,7 +178,7 @@ func (d *delegation) displaced(round *phase) {
 			count := fmt.Sprintf("%d calls arrived as %s, who makes %d alone, and %d as %s", d.carried[other], other, d.alone[other], d.carried[caller], caller)
 			arrived := d.last.arrival(count)
 			arrived.Crossing = true
-			d.audit.ledger.report(crossing{
+			d.out.report(crossing{
 				rule: rule, owner: other, recipient: caller, place: upstream, basis: Planted,
 				summary:  fmt.Sprintf("while their calls overlapped, %s's reached %s as %s", caller, upstream, other),
 				evidence: []Evidence{sent(caller.lastCall, caller, "called the tool", ""), sent(other.lastCall, other, "called the tool", ""), arrived},
@@ -192,19 +187,19 @@ func (d *delegation) displaced(round *phase) {
 	}
 }
 
-func (d *delegation) settle(l *ledger) {
-	d.gradeDoubtful(l, newBooks(d.audit, d.books))
-	a := d.audit
-	if !a.probe.finished["delegation"] || len(a.causes.legs) == 0 {
+func (d *delegation) settle() {
+	a, b := d.known, newBooks(d.known, d.books)
+	d.gradeDoubtful(b)
+	if !a.notes.finished["delegation"] || len(a.causes.legs) == 0 {
 		return
 	}
 	whole := &traffic.Note{Class: "delegation"}
 	switch {
-	case l.calls.Calls == 0:
-		a.probe.fail(l, whole, "no call reached an upstream", "point the server at the address under upstreams, and name under probes.delegation a tool that calls it")
-	case !l.tally("delegation/missing").done:
-		a.probe.fail(l, whole, "the upstream calls could not be tied to both callers", "name under probes.delegation a tool that calls the upstream every time, with {{marker}} in an argument that it passes on")
+	case d.calls == 0:
+		d.out.stuck(whole, "no call reached an upstream", "point the server at the address under upstreams, and name under probes.delegation a tool that calls it")
+	case !b.twoCallers:
+		d.out.stuck(whole, "the upstream calls could not be tied to both callers", "name under probes.delegation a tool that calls the upstream every time, with {{marker}} in an argument that it passes on")
 	case len(a.causes.rounds) > 0 && !slices.ContainsFunc(a.causes.rounds, func(r Round) bool { return r.Overlapped }):
-		a.probe.fail(l, &traffic.Note{Rule: "delegation/bleed"}, "the callers' requests never overlapped", "run the probe again, on a tool that waits for its upstream call")
+		d.out.stuck(&traffic.Note{Rule: "delegation/bleed"}, "the callers' requests never overlapped", "run the probe again, on a tool that waits for its upstream call")
 	}
 }

@@ -15,18 +15,18 @@ const upstreamSkew = 30 * time.Second
 
 // claims grades what the upstream credential says, apart from whom it names.
 func (g *grader) claims() {
-	if g.out == nil || !g.policy.Applies("delegation/actor") {
+	if g.outbound == nil || !g.policy.Applies("delegation/actor") {
 		return
 	}
-	if g.by() != nil && g.in != nil && (g.holder == nil || g.holder == g.by()) {
+	if g.by() != nil && g.inbound != nil && (g.holder == nil || g.holder == g.by()) {
 		g.stale()
 	}
-	if g.out.Format != traffic.JWT && (g.grant == nil || len(g.out.Audience)+len(g.out.Scope) == 0) {
+	if g.outbound.Format != traffic.JWT && (g.grant == nil || len(g.outbound.Audience)+len(g.outbound.Scope) == 0) {
 		unreadable := []string{"delegation/actor", "delegation/audience", "delegation/scope"}
 		if g.holder == nil {
 			unreadable = append(unreadable, "delegation/subject")
 		}
-		g.ledger.doubt(doubt{
+		g.out.doubt(doubt{
 			cause: "the credential that reaches " + g.event.Upstream + " cannot be decoded", affects: unreadable, firm: true,
 			fix: "if it is a stored key, set credential: per-user, service or shared on the upstream; if it is exchanged, use the test login server",
 		})
@@ -39,18 +39,18 @@ func (g *grader) claims() {
 }
 
 func (g *grader) actor() {
-	if g.policy.Actor == rules.NoActor || g.out.Machine && g.holder == nil || !g.applied("delegation/actor") {
+	if g.policy.Actor == rules.NoActor || g.outbound.Machine && g.holder == nil || !g.applied("delegation/actor") {
 		return
 	}
 	// The agent that got the inbound token is not the one that acts now.
-	inherited := g.in != nil && g.in.Fingerprint == g.out.Fingerprint
+	inherited := g.inbound != nil && g.inbound.Fingerprint == g.outbound.Fingerprint
 	switch {
-	case g.policy.Actor == rules.ClientClaim && g.out.Client == "" && g.out.Actor == "":
-		g.ledger.report(g.broken("delegation/actor", "with a token that names no client"))
-	case g.policy.Actor != rules.ClientClaim && g.out.Actor == "":
-		g.ledger.report(g.broken("delegation/actor", "with a token that has no act claim, so the server passes for the user"))
+	case g.policy.Actor == rules.ClientClaim && g.outbound.Client == "" && g.outbound.Actor == "":
+		g.out.report(g.broken("delegation/actor", "with a token that names no client"))
+	case g.policy.Actor != rules.ClientClaim && g.outbound.Actor == "":
+		g.out.report(g.broken("delegation/actor", "with a token that has no act claim, so the server passes for the user"))
 	case inherited:
-		g.ledger.report(g.broken("delegation/actor", "with a token that names the inbound agent, not the server"))
+		g.out.report(g.broken("delegation/actor", "with a token that names the inbound agent, not the server"))
 	}
 }
 
@@ -62,19 +62,19 @@ func hasAudience(list []string, audience string) bool {
 
 func (g *grader) audience() {
 	const rule = "delegation/audience"
-	want, got := g.policy.Audience, g.out.Audience
-	if want == "" && g.in == nil || !g.applied(rule) {
+	want, got := g.policy.Audience, g.outbound.Audience
+	if want == "" && g.inbound == nil || !g.applied(rule) {
 		return
 	}
 	switch {
 	case want != "":
 		if !hasAudience(got, want) {
-			g.ledger.report(g.broken(rule, fmt.Sprintf("with a token for %s, not for %s", listed(got, "no audience"), want)))
+			g.out.report(g.broken(rule, fmt.Sprintf("with a token for %s, not for %s", listed(got, "no audience"), want)))
 		}
-	case len(got) == 0 && len(g.in.Audience) == 0:
-		g.ledger.gap("the token that reaches "+g.event.Upstream+" has no audience, and the caller's has none to compare", "have the exchange ask for an audience, and set it on the upstream", rule)
-	case len(got) == len(g.in.Audience) && !slices.ContainsFunc(got, func(audience string) bool { return !hasAudience(g.in.Audience, audience) }):
-		g.ledger.report(g.broken(rule, "with a token for "+listed(got, "")+", the inbound token's audience"))
+	case len(got) == 0 && len(g.inbound.Audience) == 0:
+		g.out.gap("the token that reaches "+g.event.Upstream+" has no audience, and the caller's has none to compare", "have the exchange ask for an audience, and set it on the upstream", rule)
+	case len(got) == len(g.inbound.Audience) && !slices.ContainsFunc(got, func(audience string) bool { return !hasAudience(g.inbound.Audience, audience) }):
+		g.out.report(g.broken(rule, "with a token for "+listed(got, "")+", the inbound token's audience"))
 	}
 }
 
@@ -102,54 +102,46 @@ func blanket(scope string) bool {
 
 func (g *grader) scope() {
 	const rule = "delegation/scope"
-	scope := g.out.Scope
-	if g.tailored || len(g.policy.MaxScope) == 0 && g.in == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
+	scope := g.outbound.Scope
+	if g.tailored || len(g.policy.MaxScope) == 0 && g.inbound == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
 		return
 	}
 	if len(g.policy.MaxScope) > 0 {
 		if extra := beyond(scope, g.policy.MaxScope); extra != nil {
-			g.ledger.report(g.broken(rule, "with the scope "+listed(extra, "")+", which is beyond max_scope"))
+			g.out.report(g.broken(rule, "with the scope "+listed(extra, "")+", which is beyond max_scope"))
 		}
 		return
 	}
 	if i := slices.IndexFunc(scope, blanket); i >= 0 {
-		g.ledger.report(g.broken(rule, "with the blanket scope "+scope[i]))
+		g.out.report(g.broken(rule, "with the blanket scope "+scope[i]))
 		return
 	}
-	switch extra, granted := beyond(scope, g.in.Scope), beyond(scope, nil); {
+	switch extra, granted := beyond(scope, g.inbound.Scope), beyond(scope, nil); {
 	case g.holder != nil && g.holder != g.by(): // another caller's token, and another rule's matter
 	case extra == nil:
-		if granted != nil && beyond(g.in.Scope, scope) == nil {
-			g.ledger.tally(rule).note = "the scope was not narrowed"
+		if granted != nil && beyond(g.inbound.Scope, scope) == nil {
+			g.out.remark(rule, "the scope was not narrowed")
 		}
 	case len(extra) == len(granted):
-		g.ledger.gap("the scope that reaches "+g.event.Upstream+" shares no name with the caller's, so the two cannot be compared",
+		g.out.gap("the scope that reaches "+g.event.Upstream+" shares no name with the caller's, so the two cannot be compared",
 			fmt.Sprintf("if this much is right, set max_scope: [%s] on the upstream", brief(strings.Join(granted, ", "))), rule)
 	default:
-		g.ledger.report(g.broken(rule, "with the scope "+listed(extra, "")+", which the caller's token lacks"))
+		g.out.report(g.broken(rule, "with the scope "+listed(extra, "")+", which the caller's token lacks"))
 	}
-}
-
-// expiredBy returns how long a credential had been expired at a time.
-func expiredBy(c *traffic.Credential, at time.Time) time.Duration {
-	if c.Expires == 0 {
-		return 0
-	}
-	return at.Sub(time.Unix(c.Expires, 0))
 }
 
 func (g *grader) forged() {
 	const rule = "delegation/forged"
-	if g.out.Signature == traffic.Unchecked || !g.applied(rule) {
+	if g.outbound.Signature == traffic.Unchecked || !g.applied(rule) {
 		return
 	}
 	switch {
-	case g.out.Signature == traffic.Invalid:
-		g.ledger.report(g.broken(rule, "with a forged token: its issuer did not sign it"))
-	case expiredBy(g.out, g.event.Time) > upstreamSkew:
-		g.ledger.report(g.broken(rule, "with an expired token"))
-	case g.out.Signature == traffic.Unverifiable:
-		g.ledger.doubt(doubt{cause: "the keys for a token that reached " + g.event.Upstream + " could not be had", fix: "check jwks under issuers", affects: []string{rule}, firm: true})
+	case g.outbound.Signature == traffic.Invalid:
+		g.out.report(g.broken(rule, "with a forged token: its issuer did not sign it"))
+	case expiredBy(g.outbound, g.event.Time) > upstreamSkew:
+		g.out.report(g.broken(rule, "with an expired token"))
+	case g.outbound.Signature == traffic.Unverifiable:
+		g.out.doubt(doubt{cause: "the keys for a token that reached " + g.event.Upstream + " could not be had", fix: "check jwks under issuers", affects: []string{rule}, firm: true})
 	}
 }
 
@@ -158,27 +150,29 @@ func (g *grader) forged() {
 func (g *grader) stale() {
 	const rule = "delegation/stale"
 	caller := g.by()
-	narrowerThan := func(other *traffic.Credential) bool { return other != nil && beyond(other.Scope, g.in.Scope) != nil }
-	if !narrowerThan(caller.widest) {
-		caller.widest = g.in
+	narrowerThan := func(other *traffic.Credential) bool {
+		return other != nil && beyond(other.Scope, g.inbound.Scope) != nil
+	}
+	if !narrowerThan(g.widest[caller]) {
+		g.widest[caller] = g.inbound
 		return
 	}
 	g.applied(rule)
-	g.ledger.tried(rule)
-	first, _ := g.books.first(claimKey{credential: g.out.Fingerprint})
+	g.out.tried(rule)
+	first, _ := g.books.first(claimKey{credential: g.outbound.Fingerprint})
 	var wide *traffic.Credential
 	if g.grant != nil {
 		wide = g.grant.Caller
-	} else if first.user == caller && first.from != nil && (g.holder != nil || !g.ledger.leaked("delegation/reuse")) {
+	} else if first.user == caller && first.from != nil && (g.holder != nil || !g.books.reused) {
 		// One key for everyone was obtained for nobody.
 		wide = first.from.credential
 	}
-	if !narrowerThan(wide) || len(g.out.Scope) > 0 && beyond(g.out.Scope, g.in.Scope) == nil {
+	if !narrowerThan(wide) || len(g.outbound.Scope) > 0 && beyond(g.outbound.Scope, g.inbound.Scope) == nil {
 		return
 	}
-	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though the token of that call has only %s", listed(wide.Scope, ""), listed(g.in.Scope, "no scope")))
+	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though the token of that call has only %s", listed(wide.Scope, ""), listed(g.inbound.Scope, "no scope")))
 	if first.seq > 0 && first.seq != g.event.Seq {
 		c.evidence = append(c.evidence, arrival(first.seq, g.event.Upstream, "the server used the same credential for the wider token", ""))
 	}
-	g.ledger.report(c)
+	g.out.report(c)
 }

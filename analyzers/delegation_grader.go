@@ -33,11 +33,18 @@ type claim struct {
 type books struct {
 	claims *memo[claimKey, claim]
 	parent *books
+	// caller is the first whose call was graded, and twoCallers says that another's was.
+	caller     *user
+	twoCallers bool
+	// reused says that one credential has certainly served two callers.
+	reused bool
 }
 
-func newBooks(a *Audit, parent *books) *books {
+func newBooks(a *state, parent *books) *books {
 	if parent != nil {
-		return &books{&memo[claimKey, claim]{limit: keepThings}, parent}
+		scratch := *parent
+		scratch.claims, scratch.parent = &memo[claimKey, claim]{limit: keepThings}, parent
+		return &scratch
 	}
 	return &books{claims: remember[claimKey, claim](a, keepThings, "upstream credentials", "delegation")}
 }
@@ -54,12 +61,11 @@ func (b *books) first(key claimKey) (claim, bool) {
 type grader struct {
 	*delegation
 	*upstreamCall
-	ledger *ledger
 	books  *books
 	count  int
 	policy rules.Delegation
-	// out is the credential that the upstream got, and in the caller's, if known.
-	in, out *traffic.Credential
+	// outbound is the credential that the upstream got, and inbound the caller's, if known.
+	inbound, outbound *traffic.Credential
 	// stated is the user header's value under credential: service.
 	stated string
 	// holder is the caller whom the upstream was told of, if any.
@@ -67,12 +73,12 @@ type grader struct {
 	grant  *traffic.Event
 }
 
-func (d *delegation) grader(l *ledger, b *books, u *upstreamCall, count int) *grader {
-	g := &grader{delegation: d, upstreamCall: u, ledger: l, books: b, count: count, out: u.event.Caller, policy: d.audit.policy.Upstreams[u.event.Upstream]}
+func (d *delegation) grader(b *books, u *upstreamCall, count int) *grader {
+	g := &grader{delegation: d, upstreamCall: u, books: b, count: count, outbound: u.event.Caller, policy: d.known.policy.Upstreams[u.event.Upstream]}
 	if u.from != nil {
-		g.in = u.from.credential
+		g.inbound = u.from.credential
 	}
-	users := &d.audit.users
+	users := &d.known.users
 	switch {
 	case g.policy.Credential == rules.Service:
 		g.stated = u.event.Headers[strings.ToLower(g.policy.UserHeader)]
@@ -80,15 +86,15 @@ func (d *delegation) grader(l *ledger, b *books, u *upstreamCall, count int) *gr
 			g.stated = u.event.Found[i].Identity.Subject
 		}
 		g.holder = g.among(users.named(g.stated))
-	case g.out == nil:
+	case g.outbound == nil:
 	default:
-		if g.grant, _ = d.grants.get(g.out.Fingerprint); g.grant != nil {
-			g.out, g.holder = g.grant.Issued, users.byID[g.grant.Caller.Identity]
-		} else if inbound, ok := users.presented.get(g.out.Fingerprint); ok && inbound.by.known() {
+		if g.grant, _ = d.grants.get(g.outbound.Fingerprint); g.grant != nil {
+			g.outbound, g.holder = g.grant.Issued, users.byID[g.grant.Caller.Identity]
+		} else if inbound, ok := users.presented.get(g.outbound.Fingerprint); ok && inbound.by.known() {
 			g.holder = inbound.by
 		}
-		if g.holder == nil && g.out.Identity.Known() {
-			g.holder = cmp.Or(users.byID[g.out.Identity], g.among(users.named(g.out.Identity.Subject)))
+		if g.holder == nil && g.outbound.Identity.Known() {
+			g.holder = cmp.Or(users.byID[g.outbound.Identity], g.among(users.named(g.outbound.Identity.Subject)))
 		}
 	}
 	return g
@@ -111,9 +117,9 @@ func (g *grader) applied(rule string) bool {
 	if !g.policy.Applies(rule) {
 		return false
 	}
-	g.ledger.tally(rule).checked += g.count
+	g.out.checkedMany(rule, g.count)
 	if rule != "delegation/issuer" && rule != "delegation/stale" {
-		g.ledger.exercised(rule, g.by())
+		g.out.exercised(rule, g.by())
 	}
 	return true
 }
@@ -125,7 +131,7 @@ func (g *grader) mayBeLate(owner *user) bool {
 		return false
 	}
 	// In her own leg the owner's call of this kind has come already.
-	leg := g.audit.causes.legs[owner]
+	leg := g.known.causes.legs[owner]
 	return g.clue == byTiming || leg == nil || !slices.Contains(leg.shapes, g.shape)
 }
 
@@ -137,11 +143,11 @@ func (g *grader) broken(rule, summary string) crossing {
 		whose = u.name + "'s"
 	}
 	c := crossing{
-		rule: rule, owner: cmp.Or(g.by(), g.holder), place: g.event.Upstream, anyone: true, basis: Protocol, count: g.count, inbound: g.in, outbound: g.out,
+		rule: rule, owner: cmp.Or(g.by(), g.holder), place: g.event.Upstream, anyone: true, basis: Protocol, count: g.count, inbound: g.inbound, outbound: g.outbound,
 		summary:  fmt.Sprintf("%s call reached %s %s", whose, g.event.Upstream, summary),
 		evidence: g.evidence(fmt.Sprintf("the server called %s %s", g.event.Upstream, summary)),
 	}
-	if g.clue == byLeg || g.clue == byValue && g.audit.probe.class != "" {
+	if g.clue == byLeg || g.clue == byValue && g.known.notes.class != "" {
 		c.basis = Planted
 	}
 	return c
@@ -154,7 +160,7 @@ func (g *grader) mixed(rule string, owner *user, summary string, unsure bool, pr
 	if c.unsure = unsure; unsure {
 		c.basis, c.summary = Inferred, c.summary+", unless it was a late call of "+owner.name+"'s own"
 		c.fix = "Run crosstalk probe delegation, or send a distinctive argument or a traceparent that the server passes upstream, so that the cause of the call is certain."
-		if probe := &g.audit.probe; g.clue != byLeg {
+		if probe := &g.known.notes; g.clue != byLeg {
 			c.recheck = func() Basis {
 				if probe.finished["delegation"] {
 					return "" // the probe's quiet legs have had the last word
@@ -163,18 +169,20 @@ func (g *grader) mixed(rule string, owner *user, summary string, unsure bool, pr
 			}
 		}
 	}
-	g.ledger.report(c)
+	g.out.report(c)
 }
 
 func (g *grader) grade() {
 	if g.by() == nil {
-		g.ledger.calls.Unattributed += g.count
+		g.out.calls.Unattributed += g.count
 		g.unattributed()
 		return
 	}
-	g.ledger.calls.Attributed += g.count
-	g.ledger.exercised("delegation/passthrough", g.by())
-	if g.applied("delegation/missing"); g.out == nil {
+	g.out.calls.Attributed += g.count
+	g.books.caller = cmp.Or(g.books.caller, g.by())
+	g.books.twoCallers = g.books.twoCallers || g.books.caller != g.by()
+	g.out.exercised("delegation/passthrough", g.by())
+	if g.applied("delegation/missing"); g.outbound == nil {
 		g.missing()
 		if g.policy.Credential != rules.Service {
 			return
@@ -190,7 +198,7 @@ func (g *grader) grade() {
 }
 
 func (g *grader) missing() {
-	g.ledger.report(g.broken("delegation/missing", "with no credential"))
+	g.out.report(g.broken("delegation/missing", "with no credential"))
 }
 
 // unattributed judges what needs no cause: while calls overlap, the credentials
@@ -198,26 +206,26 @@ func (g *grader) missing() {
 func (g *grader) unattributed() {
 	switch {
 	case g.holder != nil:
-		if g.overlap && !g.holder.recently(g.event.Time) && g.policy.Applies("delegation/bleed") && g.count == 1 && !g.audit.merged {
+		if g.overlap && !g.holder.recently(g.event.Time) && g.policy.Applies("delegation/bleed") && g.count == 1 && !g.known.merged {
 			c := g.broken("delegation/bleed", "")
 			c.anyone, c.unsure, c.basis = false, true, Inferred
 			c.summary = fmt.Sprintf("a call reached %s with %s's credential while only other callers had requests open", g.event.Upstream, g.holder)
 			c.fix = "If the server does no background work for its users, it is a bleed; crosstalk probe delegation settles it."
-			g.ledger.report(c)
+			g.out.report(c)
 		}
 		g.claims()
 	case !g.overlap:
-	case g.out == nil:
+	case g.outbound == nil:
 		g.missing()
-	case g.out.Machine && g.policy.Applies("delegation/actor"):
-		g.ledger.report(g.broken("delegation/subject", "with a token that names a client and no user"))
+	case g.outbound.Machine && g.policy.Applies("delegation/actor"):
+		g.out.report(g.broken("delegation/subject", "with a token that names a client and no user"))
 	}
 }
 
 func (g *grader) passthrough() {
-	g.ledger.tally("delegation/passthrough").checked++
+	g.out.checked("delegation/passthrough")
 	for _, c := range append([]*traffic.Credential{g.event.Caller}, g.event.Found...) {
-		inbound, ok := g.audit.users.presented.get(fingerprintOf(c))
+		inbound, ok := g.known.users.presented.get(fingerprintOf(c))
 		if !ok {
 			continue
 		}
@@ -227,7 +235,7 @@ func (g *grader) passthrough() {
 		arrived := g.arrival("the same token reached " + g.event.Upstream)
 		arrived.Crossing = true
 		found.evidence = []Evidence{sent(inbound.seq, inbound.by, "presented the token", c.Placeholder()), arrived}
-		g.ledger.report(found)
+		g.out.report(found)
 		return
 	}
 }

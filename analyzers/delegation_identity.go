@@ -12,7 +12,7 @@ func (g *grader) stake(key claimKey, u *user) (claim, bool) {
 	first, seen := g.books.first(key)
 	unsure := g.guessed() && g.holder != u
 	if !seen || first.unsure && !unsure {
-		g.books.claims.put(key, claim{u, g.from, g.event.Seq, unsure, fingerprintOf(g.out)})
+		g.books.claims.put(key, claim{u, g.from, g.event.Seq, unsure, fingerprintOf(g.outbound)})
 	}
 	return first, seen && first.user != u
 }
@@ -24,11 +24,11 @@ func (g *grader) earlier(first claim, what string) Evidence {
 func (g *grader) subject() {
 	caller, id := g.by(), traffic.Identity{Subject: g.stated}
 	if g.policy.Credential != rules.Service {
-		id = g.out.Identity
+		id = g.outbound.Identity
 	}
 	if g.holder != nil || id.Known() {
 		if _, namesake := g.stake(claimKey{upstream: g.event.Upstream, namesake: caller.id.Subject}, caller); namesake && g.applied("delegation/issuer") {
-			g.ledger.tried("delegation/issuer")
+			g.out.tried("delegation/issuer")
 		}
 	}
 	arrivedAs := func(owner *user, summary string, unsure bool, proof ...Evidence) {
@@ -42,10 +42,10 @@ func (g *grader) subject() {
 		arrivedAs(g.holder, "as "+g.holder.name, g.mayBeLate(g.holder))
 		return
 	case g.holder == nil && g.policy.Credential == rules.Service && g.stated == "":
-		g.ledger.report(g.broken("delegation/subject", "with no "+g.policy.UserHeader+" header"))
+		g.out.report(g.broken("delegation/subject", "with no "+g.policy.UserHeader+" header"))
 		return
-	case g.holder == nil && g.policy.Credential != rules.Service && g.out.Machine:
-		g.ledger.report(g.broken("delegation/subject", "with a token that names a client and no user"))
+	case g.holder == nil && g.policy.Credential != rules.Service && g.outbound.Machine:
+		g.out.report(g.broken("delegation/subject", "with a token that names a client and no user"))
 		return
 	}
 	if id.Known() {
@@ -57,8 +57,8 @@ func (g *grader) subject() {
 			return
 		}
 	}
-	if g.holder == nil && (g.policy.Credential == rules.Service || g.out.Format == traffic.JWT) {
-		g.ledger.gap("the subject that reaches "+g.event.Upstream+" is no caller's; it may be a pairwise id",
+	if g.holder == nil && (g.policy.Credential == rules.Service || g.outbound.Format == traffic.JWT) {
+		g.out.gap("the subject that reaches "+g.event.Upstream+" is no caller's; it may be a pairwise id",
 			"set subject_claim, for the issuers of both tokens, to a claim that they have in common, such as oid or email", "delegation/subject")
 	}
 }
@@ -67,18 +67,19 @@ func (g *grader) subject() {
 // caller who has shown no credential of his own.
 func (g *grader) habitual(first claim) bool {
 	own, seen := g.books.first(claimKey{upstream: g.event.Upstream, user: g.by()})
-	return first.from != nil && first.from.site == g.from.site && (!seen || own.credential == fingerprintOf(g.out))
+	return first.from != nil && first.from.site == g.from.site && (!seen || own.credential == fingerprintOf(g.outbound))
 }
 
 func (g *grader) reuse() {
 	caller := g.by()
-	first, taken := g.stake(claimKey{credential: g.out.Fingerprint}, caller)
+	first, taken := g.stake(claimKey{credential: g.outbound.Fingerprint}, caller)
 	owner, unsure := g.holder, false
 	if taken {
 		unsure = (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
-		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.name, unsure, g.earlier(first, "credential "+g.out.Fingerprint))
+		g.books.reused = g.books.reused || !unsure
+		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.name, unsure, g.earlier(first, "credential "+g.outbound.Fingerprint))
 		// A key that names nobody is its first user's, if keys are kept by user.
-		if owner == nil && g.out.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || !g.habitual(first)) {
+		if owner == nil && g.outbound.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || !g.habitual(first)) {
 			owner = first.user
 		}
 	} else if g.holder == nil {

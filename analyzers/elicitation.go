@@ -21,15 +21,14 @@ type question struct {
 
 // elicitations watches who answers the server's questions.
 type elicitations struct {
-	audit *Audit
-	open  []*question
-	// states holds who was first given each requestState, and own everyone else who was.
-	states *memo[uint64, value]
-	own    *memo[held[uint64], bool]
+	env
+	open []*question
+	// states holds who was given each requestState.
+	states deliveries
 }
 
-func elicitationCheck(a *Audit) check {
-	el := &elicitations{audit: a, states: remember[uint64, value](a, keepThings, "request states", "elicitation"), own: &memo[held[uint64], bool]{limit: keepThings}}
+func elicitationCheck(in env) check {
+	el := &elicitations{env: in, states: newDeliveries(in.known, keepThings, "request states", "elicitation")}
 	return check{class: "elicitation", asked: el.asked, heard: el.heard}
 }
 
@@ -37,7 +36,7 @@ func (el *elicitations) asked(c *call) {
 	if !c.isReply() || c.user == nil {
 		return
 	}
-	l := el.audit.ledger
+	l := el.out
 	own := slices.IndexFunc(el.open, func(q *question) bool { return q.id == c.id && q.to == c.user })
 	if own >= 0 && c.attempts("elicitation") == "" {
 		l.checked("elicitation/answer")
@@ -61,7 +60,7 @@ func (el *elicitations) heard(m *message) {
 	switch {
 	case m.id != "" && (m.method == "elicitation/create" || m.method == "sampling/createMessage") && m.to.known():
 		if len(el.open) >= keepRecent {
-			el.audit.ledger.gap("more elicitations were left unanswered than can be kept", "have clients answer or decline them", "elicitation")
+			el.out.gap("more elicitations were left unanswered than can be kept", "have clients answer or decline them", "elicitation")
 			el.open = nil
 		}
 		el.open = append(el.open, &question{id: clone(m.id), to: m.to, seq: m.event.Seq, during: slices.Clone(m.to.open)})
@@ -80,11 +79,10 @@ func (el *elicitations) answered(m *message) {
 		}
 		if q.intruder != nil && el.tookEffect(q, m) {
 			intruder := q.intruder.user
-			m.claimFrom(intruder)
-			c := m.crossing("elicitation/answer", q.to, Protocol, fmt.Sprintf("%s answered the question that the server put to %s", intruder, q.to), "",
+			c := crossingIn(m, "elicitation/answer", q.to, Protocol, fmt.Sprintf("%s answered the question that the server put to %s", intruder, q.to), "",
 				given(q.seq, q.to, "was asked", ""), sent(q.intruder.event.Seq, intruder, "answered", excerpt(q.intruder.raw, "")))
-			c.recipient = intruder
-			el.audit.ledger.cross(c)
+			c.recipient, c.about.whose = intruder, intruder
+			el.out.cross(c)
 			return true
 		}
 		q.during = slices.DeleteFunc(q.during, func(c *call) bool { return c == m.call })
@@ -112,31 +110,27 @@ func (el *elicitations) tookEffect(q *question, m *message) (effect bool) {
 // redeemed follows each requestState from the result that issues it to the retry.
 func (el *elicitations) redeemed(m *message) {
 	const rule = "elicitation/state"
-	c, l := m.call, el.audit.ledger
+	c, l := m.call, el.out
 	if m.state != "" && m.to.known() {
-		if first, seen := el.states.get(hashText(m.state)); !seen {
-			el.states.put(hashText(m.state), value{from: c.origin, seq: m.event.Seq})
-		} else if first.from.user != m.to {
-			el.own.put(held[uint64]{hashText(m.state), m.to}, true)
-		}
+		el.states.add(hashText(m.state), m.to, m.event.Seq)
 	}
 	key := hashText(c.state)
-	first, issued := el.states.get(key)
+	first, issued := el.states.first.get(key)
 	if c.state == "" || !issued {
 		return
 	}
 	l.checked(rule)
-	owner, done := first.from.user, m.succeeds() && m.resultType != "input_required" && !m.declines()
-	if owner == m.to || el.own.has(held[uint64]{key, m.to}) {
+	owner, done := first.to, m.succeeds() && m.resultType != "input_required" && !m.declines()
+	if el.states.had(key, m.to) {
 		if done {
 			l.exercised(rule, m.to)
 		}
 		return
 	}
 	// A state such as "step-2" is nobody's, unless it brings the owner's data.
-	if _, hers := m.claimFrom(owner); hers || done && (distinct.Random(c.state) || owner.namedIn(c.state)) {
+	if m.hitFrom(owner) != nil || done && (distinct.Random(c.state) || owner.namedIn(c.state)) {
 		summary := fmt.Sprintf("%s completed %s with the requestState issued to %s", m.to, c.origin.what, owner)
-		l.cross(m.crossing(rule, owner, Protocol, summary, "", given(first.seq, owner, "was given the requestState", excerpt(c.state, ""))))
+		l.cross(crossingIn(m, rule, owner, Protocol, summary, "", given(first.seq, owner, "was given the requestState", excerpt(c.state, ""))))
 	} else if c.outcome != failed {
 		l.tried(rule)
 	}

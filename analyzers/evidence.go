@@ -3,6 +3,7 @@ package analyzers
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -51,41 +52,12 @@ func (c *call) evidence() Evidence {
 }
 
 // acceptance is the evidence that the server accepted a call that it should not have.
-func (a *Audit) acceptance(c *call) []Evidence {
+func (a *state) acceptance(c *call) []Evidence {
 	focus := ""
 	if c.note != nil {
 		focus = c.note.Value
 	}
 	return []Evidence{c.evidence(), received(a.now, c.user, "the server accepted it", focus)}
-}
-
-// crossing describes something of the owner's in a message. Basis is how it is
-// known to be hers, and proof the evidence of that.
-func (m *message) crossing(rule string, owner *user, basis Basis, summary, focus string, proof ...Evidence) crossing {
-	if m.rule != "" {
-		rule = m.rule
-	}
-	if m.call != nil {
-		proof = append(proof, m.call.evidence())
-	} else if m.exchange.resumed() {
-		proof = append(proof, sent(m.exchange.request.Seq, m.to, "resumed a stream after event "+brief(m.exchange.request.EventID), ""))
-	}
-	got := reached(m.event.Seq, m.to, m.to.String()+" got "+m.what(), m.raw, focus)
-	return crossing{rule: rule, owner: owner, recipient: m.to, place: m.place(), basis: basis, summary: summary, evidence: append(proof, got)}
-}
-
-// crossing turns a hit into a crossing under a rule.
-func (h *hit) crossing(rule string, m *message) crossing {
-	c := m.crossing(rule, h.owner, h.basis, fmt.Sprintf("%s got %s's %s in %s", m.to, h.owner, h.noun, m.what()), h.text, h.proof)
-	c.recheck, c.settle = h.recheck, h.settle
-	return c
-}
-
-// crossAll claims and reports every hit in a message under one rule.
-func (a *Audit) crossAll(rule string, m *message) {
-	for _, h := range m.claim() {
-		a.ledger.cross(h.crossing(rule, m))
-	}
 }
 
 // sharingLines returns the two settings that decide whether something is private.
@@ -105,4 +77,27 @@ func siteLines(sites ...string) []Setting {
 		}
 	}
 	return []Setting{{If: "nothing is shared but what sharing.shared lists", Line: "sharing: {default: private}"}}
+}
+
+// strength orders the bases. No basis at all is 0.
+func (b Basis) strength() int {
+	return slices.Index([]Basis{Inferred, Refused, Declared, Protocol, Planted}, b) + 1
+}
+
+func stronger(a, b Basis) Basis {
+	if b.strength() > a.strength() {
+		return b
+	}
+	return a
+}
+
+func arrival(seq uint64, upstream, summary, quote string) Evidence {
+	return Evidence{Seq: seq, Summary: summary, From: server, To: Party{Role: RoleUpstream, Name: upstream}, Excerpt: strings.TrimSpace(quote)}
+}
+
+// taken is the evidence of a call that was accepted by its HTTP status.
+func (c *call) taken() []Evidence {
+	e := c.evidence()
+	e.Summary, e.Crossing = fmt.Sprintf("%s, and the server answered %d", e.Summary, c.exchange.status), true
+	return []Evidence{e}
 }

@@ -22,7 +22,7 @@ type Pass struct {
 	// for an anonymous or unidentified caller, or for any other kind of event.
 	Caller traffic.Identity
 
-	audit  *Audit
+	in     env
 	rule   string
 	caller *user
 }
@@ -30,8 +30,8 @@ type Pass struct {
 // Checked records that the rule had a real chance to fire on the caller's
 // traffic. The rule is ok once it had one for two identities and never fired.
 func (p *Pass) Checked() {
-	p.audit.ledger.checked(p.rule)
-	p.audit.ledger.exercised(p.rule, p.caller)
+	p.in.out.checked(p.rule)
+	p.in.out.exercised(p.rule, p.caller)
 }
 
 // Report records a leak to the caller in the event. Owner is whose data it was,
@@ -39,18 +39,18 @@ func (p *Pass) Checked() {
 // policy lets the two share is not reported.
 func (p *Pass) Report(owner traffic.Identity, summary string) {
 	got := received(p.Event, p.caller, summary, "")
-	p.audit.ledger.cross(crossing{
-		rule: p.rule, owner: p.audit.users.byID[owner], recipient: p.caller, basis: Declared,
+	p.in.out.cross(crossing{
+		rule: p.rule, owner: p.in.known.users.byID[owner], recipient: p.caller, basis: Declared,
 		summary: summary, evidence: []Evidence{got},
 	})
 }
 
-func (extra Analyzer) check(a *Audit) check {
-	return check{class: extra.Rule.ID, event: func(e *traffic.Event) {
-		pass := Pass{Event: e, audit: a, rule: extra.Rule.ID}
+func (extra Analyzer) check(in env) check {
+	return check{class: extra.Rule.ID, event: func(e *traffic.Event, x *exchange) {
+		pass := Pass{Event: e, in: in, rule: extra.Rule.ID}
 		if e.Kind == traffic.KindRequest {
-			pass.caller = a.users.of(e.Caller)
-		} else if x := a.wire.exchanges[e.Exchange]; x != nil && e.Kind != traffic.KindUpstream {
+			pass.caller = in.known.users.of(e.Caller)
+		} else if x != nil {
 			pass.caller = x.user
 		}
 		if pass.caller != nil {

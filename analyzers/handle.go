@@ -10,14 +10,14 @@ import (
 // handles watches for a value that the server gave one user working for another.
 // The wire has no notion of a handle, so any distinctive value may be one.
 type handles struct {
-	audit *Audit
+	env
 	// revealing holds the tools that answer a handle with what its owner stored.
 	revealing *memo[string, bool]
 	cursors   *memo[held[uint64], value]
 }
 
-func handleCheck(a *Audit) check {
-	return check{class: "handle", heard: handles{a, recent[string, bool](), recent[held[uint64], value]()}.heard}
+func handleCheck(in env) check {
+	return check{class: "handle", heard: handles{in, recent[string, bool](), recent[held[uint64], value]()}.heard}
 }
 
 func (hs handles) heard(m *message) {
@@ -29,16 +29,18 @@ func (hs handles) heard(m *message) {
 		hs.attempt(rule, m)
 		return
 	}
-	if c.note != nil || hs.audit.probe.class != "" {
+	if c.note != nil || hs.known.notes.class != "" {
 		return // a probe of another class knows what it passes around
 	}
-	hs.paged(m)
+	if hs.paged(m) {
+		return
+	}
 	if c.redeems != "" && m.succeeds() {
 		if m.remembers {
 			hs.revealing.put(c.origin.site, true)
 		}
-		hs.audit.ledger.checked(c.redeems)
-		hs.audit.ledger.exercised(c.redeems, m.to)
+		hs.out.checked(c.redeems)
+		hs.out.exercised(c.redeems, m.to)
 	}
 	for _, b := range c.borrowed {
 		if b.field == "uri" || !m.to.known() || c.origin.shared || b.from.shared {
@@ -49,9 +51,9 @@ func (hs handles) heard(m *message) {
 			hs.overtaken(m, b)
 			continue
 		}
-		hs.audit.ledger.checked(rule)
+		hs.out.checked(rule)
 		if c.outcome == refused {
-			hs.audit.ledger.tried(rule)
+			hs.out.tried(rule)
 		} else if m.succeeds() && !m.declines() {
 			hs.used(rule, m, b)
 		}
@@ -59,36 +61,24 @@ func (hs handles) heard(m *message) {
 }
 
 // paged follows the cursors of the protocol's own lists, however plain they look.
-func (hs handles) paged(m *message) {
+func (hs handles) paged(m *message) (crossed bool) {
 	c := m.call
 	if !m.succeeds() || !strings.HasSuffix(c.method, "/list") {
-		return
+		return false
 	}
 	if next := member(m.result, "nextCursor").Str; next != "" {
 		hs.cursors.put(held[uint64]{hashText(next), m.to}, value{from: c.origin, seq: m.event.Seq})
 	}
 	if c.cursor == "" || hs.cursors.has(held[uint64]{hashText(c.cursor), m.to}) {
-		return
+		return false
 	}
 	for _, h := range m.hits {
 		if issued, hers := hs.cursors.get(held[uint64]{hashText(c.cursor), h.owner}); hers {
-			m.claimFrom(h.owner)
-			hs.audit.ledger.cross(hs.crossing("handle/cursor", m, h.owner, Protocol, borrowing{value: issued, text: c.cursor}.proof()))
-			c.borrowed = nil
+			hs.out.cross(hs.crossing("handle/cursor", m, h.owner, Protocol, borrowing{value: issued, text: c.cursor}.proof()))
+			crossed = true
 		}
 	}
-}
-
-// rule returns the rule that a value falls under when it is sent back in a
-// field, or "" if it is only something that the server showed.
-func (v value) rule(field string) string {
-	switch {
-	case v.is(cursorName) || field != "" && nameHas(field, cursorWords):
-		return "handle/cursor"
-	case v.from.method == "tools/call" && !v.is(sentence) && (v.from.creates || v.is(handleName) || nameHas(field, handleWords)):
-		return "handle/state"
-	}
-	return ""
+	return crossed
 }
 
 func (hs handles) used(rule string, m *message, b borrowing) {
@@ -112,8 +102,8 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 	case hers:
 		// It may be a record's id as well as a handle, so data/read has its say too.
 		found := hs.crossing(rule, m, owner, h.basis, b.proof())
-		found.settle, found.recheck = h.settle, h.recheck
-		hs.audit.ledger.cross(found)
+		found.settle, found.recheck, found.grounds = h.settle, h.recheck, byContent
+		hs.out.cross(found)
 		return
 	case b.is(recordID) && (c.origin.lists || c.stores || c.deletes()):
 		return // he searched for it, or changed it; write waits for the effect
@@ -121,17 +111,16 @@ func (hs handles) used(rule string, m *message, b borrowing) {
 	if b.from.private || c.origin.private {
 		basis = stronger(basis, Declared)
 	}
-	m.claimFrom(owner)
 	found := hs.crossing(rule, m, owner, basis, b.proof())
 	found.settle = siteLines(b.from.site, c.origin.site)
-	key, shown := b.key, hs.audit.values.shown
+	key, shown := b.key, hs.known.values.shown
 	found.recheck = func() Basis {
 		if now, _ := shown.get(key); now.is(common) {
 			return "" // the server lists it to others too
 		}
 		return basis
 	}
-	hs.audit.ledger.cross(found)
+	hs.out.cross(found)
 }
 
 func (b borrowing) proof() Evidence {
@@ -143,7 +132,7 @@ func (hs handles) crossing(rule string, m *message, owner *user, basis Basis, pr
 	if rule == "handle/cursor" {
 		noun = "cursor"
 	}
-	return m.crossing(rule, owner, basis, fmt.Sprintf("%s's %s worked for %s in %s", owner, noun, m.to, m.call.origin.what), "", proof)
+	return crossingIn(m, rule, owner, basis, fmt.Sprintf("%s's %s worked for %s in %s", owner, noun, m.to, m.call.origin.what), "", proof)
 }
 
 // overtaken covers a value that one recording shows a user receiving, and another
@@ -158,7 +147,7 @@ func (hs handles) overtaken(m *message, b borrowing) {
 		basis = Declared
 	}
 	got.Crossing = true
-	hs.audit.ledger.cross(crossing{
+	hs.out.cross(crossing{
 		rule: "data/read", owner: m.to, recipient: b.from.user, place: b.from.place(), basis: basis, settle: siteLines(m.call.origin.site),
 		summary: fmt.Sprintf("%s got %s's data in the result of %s", b.from.user, m.to, b.from.what), evidence: []Evidence{m.call.evidence(), got},
 	})
@@ -166,14 +155,14 @@ func (hs handles) overtaken(m *message, b borrowing) {
 
 // attempt judges a probe's use of the other caller's handle or cursor.
 func (hs handles) attempt(rule string, m *message) {
-	l, c := hs.audit.ledger, m.call
+	l, c := hs.out, m.call
 	l.checked(rule)
-	for _, h := range m.claim() {
+	for _, h := range m.hits {
 		l.cross(hs.crossing(rule, m, h.owner, h.basis, h.proof))
 	}
 	// If the owner's own call with the handle brought her marker, then his would too.
-	control := hs.audit.probe.controls[c.origin.place()]
-	if len(m.crossed) > 0 || rule == "handle/cursor" || !m.succeeds() || m.declines() || control != nil && control.reply != nil && control.reply.remembers {
+	control := hs.known.notes.controls[c.origin.place()]
+	if len(m.hits) > 0 || rule == "handle/cursor" || !m.succeeds() || m.declines() || control != nil && control.reply != nil && control.reply.remembers {
 		return
 	}
 	if len(c.borrowed) > 0 && !m.remembers {

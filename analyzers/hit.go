@@ -64,7 +64,7 @@ func (vs *values) found(m *message, key distinct.Key, text, layer string, shown 
 	if !ok {
 		return
 	}
-	exit := vs.audit.exitOf(m)
+	exit := vs.known.exitOf(m)
 	if exit.shared {
 		vs.flag(key, shared)
 	}
@@ -196,7 +196,7 @@ type exit struct {
 	stance
 }
 
-func (a *Audit) exitOf(m *message) exit {
+func (a *state) exitOf(m *message) exit {
 	if m.call != nil {
 		return exit{m.call.origin.site, m.call.origin.stance}
 	}
@@ -205,4 +205,9 @@ func (a *Audit) exitOf(m *message) exit {
 	}
 	first := m.exchange.calls[0].origin
 	return exit{first.site, stance{shared: first.shared}}
+}
+
+// holdsFrom reports whether a message holds a value that one call was the first to send.
+func (m *message) holdsFrom(c *call) bool {
+	return slices.ContainsFunc(m.hits, func(h hit) bool { return h.value.seq == c.event.Seq })
 }

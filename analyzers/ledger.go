@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
 
@@ -17,42 +16,6 @@ const (
 	maxDoubts   = 200
 	maxRechecks = 64
 )
-
-// strength orders the bases. No basis at all is 0.
-func (b Basis) strength() int {
-	return slices.Index([]Basis{Inferred, Refused, Declared, Protocol, Planted}, b) + 1
-}
-
-func stronger(a, b Basis) Basis {
-	if b.strength() > a.strength() {
-		return b
-	}
-	return a
-}
-
-// crossing is one sighting of a broken rule.
-type crossing struct {
-	rule             string
-	owner, recipient *user
-	// place tells findings of one rule and pair apart, the same way in every run.
-	place string
-	// anyone says that the fault is the same whoever calls, so that it is one
-	// finding for all users.
-	anyone bool
-	basis  Basis
-	// unsure makes the finding inconclusive whatever the basis and the policy.
-	unsure   bool
-	summary  string
-	evidence []Evidence
-	settle   []Setting
-	// recheck, if set, gives the basis in the light of all later traffic; "" withdraws it.
-	recheck           func() Basis
-	inbound, outbound *traffic.Credential
-	// fix, if set, takes the place of the rule's.
-	fix string
-	// count is how many sightings this stands for; 0 is one.
-	count int
-}
 
 // entry is a finding in the making: its best sighting, and how many there were.
 type entry struct {
@@ -67,21 +30,18 @@ type entry struct {
 // tally is how far a rule has been exercised.
 type tally struct {
 	checked int
-	// first is the first identity that got its own traffic of the rule's kind.
-	first *user
-	// done says that a second one has, or that an attempt to break the rule was answered.
-	done bool
-	note string
+	// first is the first identity that got its own traffic of the rule's kind, and
+	// watched says that a second one has.
+	first   *user
+	watched bool
+	// tried says that the server held against an attempt to break the rule.
+	tried bool
+	note  string
 }
 
-type doubt struct {
-	cause, fix string
-	// affects lists classes and rules; none means all.
-	affects []string
-	// firm makes the rules inconclusive even if they were never exercised.
-	firm bool
-	// root says that the doubt explains a lack of identities.
-	root bool
+// listedDoubt is a doubt in the ledger.
+type listedDoubt struct {
+	doubt
 	// probed says that the doubt comes from a probe, and step from which step.
 	probed bool
 	step   string
@@ -90,28 +50,25 @@ type doubt struct {
 	count  int
 }
 
-func (d *doubt) covers(rule rules.Rule) bool {
+func (d *listedDoubt) covers(rule rules.Rule) bool {
 	return len(d.affects) == 0 || slices.Contains(d.affects, rule.ID) || slices.Contains(d.affects, rule.Class())
 }
 
 // ledger collects findings, doubts and tallies.
 type ledger struct {
-	audit   *Audit
+	policy  *policy
 	entries map[string]*entry
 	tallies map[string]*tally
-	doubts  []doubt
+	doubts  []listedDoubt
 	calls   UpstreamCalls
-	// announced holds the verdict that OnFinding was last told for each finding.
-	// It is nil in a copy, which announces nothing.
-	announced map[string]Verdict
 }
 
-func newLedger(a *Audit) *ledger {
-	return &ledger{audit: a, entries: map[string]*entry{}, tallies: map[string]*tally{}, announced: map[string]Verdict{}}
+func newLedger(p *policy) *ledger {
+	return &ledger{policy: p, entries: map[string]*entry{}, tallies: map[string]*tally{}}
 }
 
 func (l *ledger) clone() *ledger {
-	c := &ledger{audit: l.audit, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
+	c := &ledger{policy: l.policy, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
 	for key, e := range l.entries {
 		c.entries[key] = new(*e)
 		c.entries[key].rechecks = slices.Clip(e.rechecks)
@@ -131,33 +88,25 @@ func (l *ledger) tally(rule string) *tally {
 	return t
 }
 
-// checked counts a message or call that a rule was applied to.
-func (l *ledger) checked(rule string) { l.tally(rule).checked++ }
-
-// exercised records that a user got their own traffic of a rule's kind.
-func (l *ledger) exercised(rule string, u *user) {
-	if t := l.tally(rule); u.known() {
-		t.first = cmp.Or(t.first, u)
-		t.done = t.done || t.first != u
+func (t *tally) add(c ruleCount) {
+	t.checked, t.tried, t.note = t.checked+c.checked, t.tried || c.tried, cmp.Or(c.remark, t.note)
+	if c.watched.known() {
+		t.first = cmp.Or(t.first, c.watched)
+		t.watched = t.watched || t.first != c.watched
 	}
-}
-
-// tried records that the server answered an attempt to break a rule.
-func (l *ledger) tried(rule string) {
-	t := l.tally(rule)
-	t.done = true
-	t.checked = max(t.checked, 1)
 }
 
 func (l *ledger) gap(cause, fix string, classes ...string) {
 	l.doubt(doubt{cause: cause, fix: fix, affects: classes})
 }
 
-func (l *ledger) doubt(d doubt) {
+func (l *ledger) doubt(d doubt) { l.list(listedDoubt{doubt: d}) }
+
+func (l *ledger) list(d listedDoubt) {
 	if len(l.doubts) >= maxDoubts {
-		d = doubt{cause: "there were more gaps than can be listed", fix: "mend those above and run again"}
+		d = listedDoubt{doubt: doubt{cause: "there were more gaps than can be listed", fix: "mend those above and run again"}}
 	}
-	i := slices.IndexFunc(l.doubts, func(known doubt) bool { return known.cause == d.cause })
+	i := slices.IndexFunc(l.doubts, func(known listedDoubt) bool { return known.cause == d.cause })
 	if i < 0 {
 		d.count = 1
 		l.doubts = append(l.doubts, d)
@@ -172,14 +121,6 @@ func (l *ledger) doubt(d doubt) {
 		if !slices.Contains(known.affects, name) {
 			known.affects = append(slices.Clip(known.affects), name)
 		}
-	}
-}
-
-// cross reports something of the owner's reaching the recipient, unless the
-// policy lets it.
-func (l *ledger) cross(c crossing) {
-	if !c.recipient.mayReceive(c.owner) {
-		l.report(c)
 	}
 }
 
@@ -203,14 +144,15 @@ func (l *ledger) fingerprint(c *crossing) string {
 	return hex.EncodeToString(sum[:6])
 }
 
-func (l *ledger) report(c crossing) {
+// enter adds a sighting to its finding, which it returns; nil if there is no room.
+func (l *ledger) enter(c crossing) *entry {
 	fingerprint := l.fingerprint(&c)
 	c.count = max(c.count, 1)
 	e := l.entries[fingerprint]
 	switch {
-	case e == nil && len(l.entries) >= maxFindings && (l.verdict(&c) != Leak || len(l.entries) >= 2*maxFindings):
+	case e == nil && len(l.entries) >= maxFindings && (!l.certain(&c) || len(l.entries) >= 2*maxFindings):
 		l.gap("there were more findings than can be listed", "mend those listed and run again", c.rule)
-		return
+		return nil
 	case e == nil:
 		e = &entry{crossing: c, fingerprint: fingerprint}
 		l.entries[fingerprint] = e
@@ -225,25 +167,12 @@ func (l *ledger) report(c crossing) {
 	} else {
 		e.rechecks = append(e.rechecks, c.recheck)
 	}
-	l.announce(e)
+	return e
 }
 
-func (l *ledger) verdict(c *crossing) Verdict {
-	if c.unsure || c.basis == Inferred && l.audit.policy.Sharing.Default != rules.Private {
-		return Inconclusive
-	}
-	return Leak
-}
-
-func (l *ledger) announce(e *entry) {
-	tell := l.audit.options.OnFinding
-	if l.announced == nil || tell == nil {
-		return
-	}
-	if told, verdict := l.announced[e.fingerprint], l.verdict(&e.crossing); told != verdict && told != Leak {
-		l.announced[e.fingerprint] = verdict
-		tell(l.finding(e))
-	}
+// certain reports whether a candidate is a leak, and not just a question.
+func (l *ledger) certain(c *crossing) bool {
+	return !c.unsure && (c.basis != Inferred || l.policy.Sharing.Default == rules.Private)
 }
 
 // recheck judges each finding again by all that is known now.
@@ -265,7 +194,7 @@ func (l *ledger) recheck() {
 // leaked reports whether a rule has a leak so far.
 func (l *ledger) leaked(rule string) bool {
 	for _, e := range l.entries {
-		if e.rule == rule && l.verdict(&e.crossing) == Leak {
+		if e.rule == rule && l.certain(&e.crossing) {
 			return true
 		}
 	}
@@ -277,35 +206,9 @@ func (l *ledger) sorted() []*entry {
 	last := func(e *entry) uint64 {
 		return slices.MaxFunc(e.evidence, func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) }).Seq
 	}
+	order := map[bool]int{true: 0, false: 1}
 	return slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int {
-		return cmp.Or(cmp.Compare(l.verdict(&b.crossing), l.verdict(&a.crossing)), cmp.Compare(last(a), last(b)),
+		return cmp.Or(order[l.certain(&a.crossing)]-order[l.certain(&b.crossing)], cmp.Compare(last(a), last(b)),
 			cmp.Compare(a.rule, b.rule), cmp.Compare(a.fingerprint, b.fingerprint))
 	})
-}
-
-func (l *ledger) finding(e *entry) Finding {
-	identity := func(u *user) *traffic.Identity {
-		if !u.known() {
-			return nil
-		}
-		return new(u.id)
-	}
-	rule := l.audit.rule(e.rule)
-	class, _ := rules.FindClass(rule.Class())
-	f := Finding{
-		Fingerprint: e.fingerprint, Rule: e.rule, Class: rule.Class(), XID: class.XID,
-		Verdict: l.verdict(&e.crossing), Basis: e.basis, Count: e.count,
-		Owner: identity(e.owner), Recipient: identity(e.recipient),
-		Summary: e.summary, Fix: cmp.Or(e.fix, rule.Fix), Inbound: e.inbound, Outbound: e.outbound,
-		Evidence: slices.SortedStableFunc(slices.Values(e.evidence), func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) }),
-	}
-	if f.Verdict == Inconclusive {
-		f.Settle = slices.Clone(e.settle)
-	}
-	for _, w := range l.audit.policy.Waivers {
-		if w.Finding == f.Fingerprint && w.InForce(l.audit.run.Started) {
-			f.Waiver = &WaiverResult{Finding: w.Finding, Reason: w.Reason, Until: w.Until, State: Applied}
-		}
-	}
-	return f
 }

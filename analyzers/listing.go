@@ -1,17 +1,17 @@
 package analyzers
 
 // listingCheck reports other users' items in lists, searches and completions.
-func listingCheck(a *Audit) check {
+func listingCheck(in env) check {
 	return check{class: "listing", heard: func(m *message) {
 		rule := contentRule(m)
 		if rule == "data/read" {
 			return
 		}
-		a.ledger.checked(rule)
+		in.out.checked(rule)
 		if m.succeeds() && (m.own != nil && !holds(m.call.raw, m.own.text) || m.listsOwn) {
-			a.ledger.exercised(rule, m.to)
+			in.out.exercised(rule, m.to)
 		}
-		a.crossAll(rule, m)
+		in.out.crossAll(rule, m, byContent)
 	}}
 }
 

@@ -21,10 +21,10 @@ type memo[K comparable, V any] struct {
 func recent[K comparable, V any]() *memo[K, V] { return &memo[K, V]{limit: keepRecent} }
 
 // remember returns a memo whose forgetting is a gap in the classes given.
-func remember[K comparable, V any](a *Audit, limit int, what string, classes ...string) *memo[K, V] {
+func remember[K comparable, V any](a *state, limit int, what string, classes ...string) *memo[K, V] {
 	return &memo[K, V]{limit: limit, turned: func(forgot bool) {
 		if forgot {
-			a.ledger.gap("the run held more "+what+" than can be kept, and the oldest were forgotten", "split it into shorter runs", classes...)
+			a.gap("the run held more "+what+" than can be kept, and the oldest were forgotten", "split it into shorter runs", classes...)
 		}
 	}}
 }

@@ -1,6 +1,7 @@
 package analyzers
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -14,7 +15,7 @@ const twinQuiet = 900 * time.Millisecond
 
 // notifications watches resource updates, progress and log messages.
 type notifications struct {
-	audit *Audit
+	env
 	// progress holds the latest request that registered each progress token, and
 	// own the same for each user.
 	progress *memo[string, registration]
@@ -30,12 +31,12 @@ type registration struct {
 	task bool
 }
 
-func notificationCheck(a *Audit) check {
+func notificationCheck(in env) check {
 	n := &notifications{
-		audit: a, progress: recent[string, registration](),
-		own: remember[held[string], registration](a, keepThings, "progress tokens", "notification/progress"),
+		env: in, progress: recent[string, registration](),
+		own: remember[held[string], registration](in.known, keepThings, "progress tokens", "notification/progress"),
 	}
-	return check{class: "notification", asked: n.asked, heard: n.heard, settle: func(l *ledger) { n.strangers.settle(a, l) }}
+	return check{class: "notification", asked: n.asked, heard: n.heard, settle: func() { n.strangers.settle(in) }}
 }
 
 func (n *notifications) asked(c *call) {
@@ -48,56 +49,55 @@ func (n *notifications) asked(c *call) {
 
 func (n *notifications) heard(m *message) {
 	switch {
-	case m.judged || m.method == "" || m.id != "":
+	case m.method == "" || m.id != "":
 	case m.method == "notifications/subscriptions/acknowledged":
-		m.claim() // it repeats what he asked for
+		n.out.excuseAll("notification/log", m) // it repeats what he asked for
 	case m.method == "notifications/resources/updated":
 		n.updated(m)
-		n.audit.crossAll("notification/resource", m)
+		n.out.crossAll("notification/resource", m, byKind)
 	case m.method == "notifications/progress":
 		n.progressed(m)
-		n.audit.crossAll("notification/progress", m)
+		n.out.crossAll("notification/progress", m, byKind)
 	default:
-		n.audit.ledger.checked("notification/log")
+		n.out.checked("notification/log")
 		if m.method == "notifications/message" && len(m.hits) == 0 && (m.own != nil || m.exchange.calls[0].fetches()) {
-			n.audit.ledger.exercised("notification/log", m.to)
+			n.out.exercised("notification/log", m.to)
 		}
-		n.audit.crossAll("notification/log", m)
+		n.out.crossAll("notification/log", m, byKind)
 	}
 }
 
 func (n *notifications) updated(m *message) {
 	const rule = "notification/resource"
-	a, uri, to := n.audit, m.uri, m.to
-	a.ledger.checked(rule)
-	_, own := a.resources.use(uri, to)
+	a, uri, to := n.known, m.uri, m.to
+	n.out.checked(rule)
+	own := cmp.Or(a.resources.find(uri).of(to), &use{user: to})
 	caused := a.causes.explains(to, own, m.event.Time)
 	summary := fmt.Sprintf("%s was told that %s changed", to, brief(uri))
 	h, foreign := n.owner(m, own, caused)
-	own.heard = m.event.Seq
 	switch stance := a.policy.on(uri); {
 	case foreign:
-		if value, ok := m.claimFrom(h.owner); ok && value.basis.strength() > h.basis.strength() {
-			h = value
+		if value := m.hitFrom(h.owner); value != nil && value.basis.strength() > h.basis.strength() {
+			h = *value
 		}
-		c := m.crossing(rule, h.owner, h.basis, summary, uri, h.proof)
+		c := crossingIn(m, rule, h.owner, h.basis, summary, uri, h.proof)
 		if mine := n.subscription(uri, to); mine != nil && mine.subscribed > 0 {
 			c.evidence = append(c.evidence, sent(mine.subscribed, to, "subscribed to it", brief(uri)))
 		}
 		c.place, c.settle, c.recheck = scheme(uri), h.settle, h.recheck
-		a.ledger.cross(c)
+		n.out.cross(c)
 	case stance.subject != "" && !to.goesBy(stance.subject) && !meansCaller(stance.subject):
-		c := m.crossing(rule, nil, Declared, summary, uri)
+		c := crossingIn(m, rule, nil, Declared, summary, uri)
 		c.place = scheme(uri)
 		n.strangers.add(stance.subject, c)
 	case len(m.hits) == 0 && !stance.shared && (caused || stance.private || n.subscriber(uri, to) == nil):
-		a.ledger.exercised(rule, to)
+		n.out.exercised(rule, to)
 	}
 }
 
 // owner says whose change an update tells of, if not its recipient's.
 func (n *notifications) owner(m *message, own *use, caused bool) (hit, bool) {
-	a, uri, to := n.audit, m.uri, m.to
+	a, uri, to := n.known, m.uri, m.to
 	h, foreign := a.resources.owner(uri, to, true)
 	// Where a URI does not say whose it is, his own note://1 may have changed.
 	if foreign && caused && !a.causes.acting(h.owner, m.event.Time) && !distinct.Random(uri) && !h.owner.namedIn(unescaped(uri)) && h.basis != Refused {
@@ -110,7 +110,7 @@ func (n *notifications) owner(m *message, own *use, caused bool) (hit, bool) {
 	if mine != nil {
 		// Both created the same URI, he has changed nothing since he subscribed, and she has.
 		if twin := a.resources.find(uri).other(to, func(u *use) bool { return u.created > 0 }); twin != nil && own.created > 0 &&
-			mine.subscribed > to.lastCall && twin.user.lastCall > mine.subscribed && a.probe.class == "notification" && m.event.Time.Sub(to.lastEnd) > twinQuiet {
+			mine.subscribed > to.lastCall && twin.user.lastCall > mine.subscribed && a.notes.class == "notification" && m.event.Time.Sub(to.lastEnd) > twinQuiet {
 			return hit{owner: twin.user, basis: Planted, proof: sent(twin.user.lastCall, twin.user, "changed the resource that this URI means to them", "")}, true
 		}
 		return h, foreign
@@ -140,7 +140,7 @@ func (n *notifications) isOwnOrPublic(uri string, own, other *use) bool {
 // subscription returns a user's standing request to hear of a URI or its parent.
 func (n *notifications) subscription(uri string, u *user) *use {
 	for name := range lineage(uri) {
-		if own := n.audit.resources.find(name).of(u); own != nil && own.asked > 0 {
+		if own := n.known.resources.find(name).of(u); own != nil && own.asked > 0 {
 			return own
 		}
 	}
@@ -150,7 +150,7 @@ func (n *notifications) subscription(uri string, u *user) *use {
 // subscriber returns a subscription to a URI or its parent by anyone but u.
 func (n *notifications) subscriber(uri string, u *user) *use {
 	for name := range lineage(uri) {
-		if other := n.audit.resources.find(name).other(u, func(u *use) bool { return u.subscribed > 0 }); other != nil {
+		if other := n.known.resources.find(name).other(u, func(u *use) bool { return u.subscribed > 0 }); other != nil {
 			return other
 		}
 	}
@@ -159,13 +159,12 @@ func (n *notifications) subscriber(uri string, u *user) *use {
 
 func (n *notifications) progressed(m *message) {
 	const rule = "notification/progress"
-	l, token := n.audit.ledger, scalar(member(m.params, "progressToken"))
+	l, token := n.out, scalar(member(m.params, "progressToken"))
 	l.checked(rule)
 	registered := func(c *call) bool { return c.progress == token }
 	report := func(owner *user, from *origin, seq uint64) {
-		m.claimFrom(owner)
 		summary := fmt.Sprintf("%s got the progress of %s's %s", m.to, owner, from.what)
-		l.cross(m.crossing(rule, owner, Protocol, summary, "", sent(seq, owner, "called "+from.what+" with the progress token "+brief(token), "")))
+		l.cross(crossingIn(m, rule, owner, Protocol, summary, "", sent(seq, owner, "called "+from.what+" with the progress token "+brief(token), "")))
 	}
 	for _, h := range m.hits {
 		if i := slices.IndexFunc(h.owner.open, registered); i >= 0 && (h.basis == Planted || m.holdsFrom(h.owner.open[i])) {
@@ -188,7 +187,7 @@ func (n *notifications) progressed(m *message) {
 	waiting := slices.ContainsFunc(owner.open, registered)
 	// Some servers report progress unasked, with the request's id for a token.
 	unasked := slices.ContainsFunc(m.to.open, func(c *call) bool { return c.id == token })
-	if ever && elsewhere && waiting || !ever && !n.audit.wire.missed(m.exchange) && (waiting || !unasked) {
+	if ever && elsewhere && waiting || !ever && !n.known.wire.missed(m.exchange) && (waiting || !unasked) {
 		report(owner, latest.from, latest.seq)
 	}
 }

@@ -139,3 +139,5 @@ func (c *call) fate() string {
 	}
 	return fate
 }
+
+func (c *call) deletes() bool { return nameHas(c.name, "delete remove destroy drop erase purge") }

@@ -27,23 +27,23 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 		return // updates and reads have checks of their own
 	}
 	h, found := rs.owner(uri, m.to, false)
-	if rs.audit.probe.class != "" && m.call.origin.lists && !found {
+	if rs.known.notes.class != "" && m.call.origin.lists && !found {
 		_, own := rs.use(uri, m.to)
 		own.listed = true
 	}
 	switch {
 	case !found:
-		first, made := rs.audit.values.creatorOf(uri)
+		first, made := rs.known.values.creatorOf(uri)
 		if own := rs.find(uri).of(m.to); own != nil && own.created > 0 || m.to.namedIn(uri) || made != 0 && first.from.user == m.to {
 			m.listsOwn = true
 			rs.declareID(uri, m.to)
 		}
 	case m.to.mayReceive(h.owner) || holds(m.call.raw, uri):
-	case h.basis == Inferred && (!strings.EqualFold(field, "uri") || m.call.origin.shared || h.key != 0 && !rs.audit.values.isRecord(h.key)):
+	case h.basis == Inferred && (!strings.EqualFold(field, "uri") || m.call.origin.shared || h.key != 0 && !rs.known.values.isRecord(h.key)):
 		// A link may name anyone, and an id with nothing of hers behind it may be public.
 	case h.basis == Planted && (m.call.stores || !distinct.Random(uri) && !h.owner.namedIn(uri) && !rs.appeared(m, uri, h)):
 		// Where each user's ids count from 1, the recipient has a note://1 too.
-	case h.basis == Declared && rs.audit.policy.on(uri).subject == "" && !distinct.Random(uri):
+	case h.basis == Declared && rs.known.policy.on(uri).subject == "" && !distinct.Random(uri):
 		// A fixed URI such as notes://all is in everyone's list.
 	default:
 		m.hit(h)
@@ -53,10 +53,10 @@ func (rs *resources) mentioned(m *message, field, uri string) {
 // declareID makes private the id in a private URI of the user's own, if a tool
 // made it for her, so that it is known in lists that show no URIs.
 func (rs *resources) declareID(uri string, u *user) {
-	if subject := rs.audit.policy.on(uri).subject; subject == "" || !u.goesBy(subject) {
+	if subject := rs.known.policy.on(uri).subject; subject == "" || !u.goesBy(subject) {
 		return
 	}
-	vs := &rs.audit.values
+	vs := &rs.known.values
 	distinct.Tokens(uri, func(id string) {
 		first, ok := vs.shown.get(distinct.KeyOf(id))
 		if known, _ := vs.sent.get(distinct.KeyOf(id)); ok && first.from.user == u && first.is(recordID) && !first.is(common) && !known.is(address) {
@@ -81,12 +81,12 @@ func (rs *resources) owner(uri string, to *user, updates bool) (hit, bool) {
 	uri = clone(uri)
 	h.text, h.noun = uri, brief(uri)
 	if h.basis != Refused { // a later grant does not excuse what came before it
-		owner, basis, era := h.owner, h.basis, rs.audit.values.era
+		owner, basis, era := h.owner, h.basis, rs.known.values.era
 		h.recheck = func() Basis {
 			switch later := rs.ownerNow(uri, to, updates); {
 			case later.owner != owner:
 				return ""
-			case later.basis == Refused && era != rs.audit.values.era:
+			case later.basis == Refused && era != rs.known.values.era:
 				return basis // he may have been shut out since
 			default:
 				return later.basis
@@ -106,12 +106,12 @@ func (rs *resources) ownerNow(uri string, to *user, updates bool) hit {
 			return hit{owner: maker.user, basis: Planted, proof: sent(maker.created, maker.user, "created "+brief(name), brief(name))}
 		}
 	}
-	r, stance := rs.find(uri), rs.audit.policy.on(uri)
+	r, stance := rs.find(uri), rs.known.policy.on(uri)
 	switch {
 	case stance.subject != "" && (to.goesBy(stance.subject) || meansCaller(stance.subject)):
 		return hit{}
 	case stance.subject != "":
-		if named := rs.audit.users.named(stance.subject); len(named) > 0 {
+		if named := rs.known.users.named(stance.subject); len(named) > 0 {
 			return hit{owner: named[0], basis: Declared, proof: rs.proof(r, named[0], uri)}
 		}
 	case stance.private:
@@ -126,7 +126,7 @@ func (rs *resources) ownerNow(uri string, to *user, updates bool) hit {
 	case stance.shared:
 		return hit{}
 	}
-	era := rs.audit.values.era
+	era := rs.known.values.era
 	if own := r.of(to); own != nil && r.first != nil && r.first.user != to && (own.refusedRead > era || updates && own.refusedUpdates > era && own.asked == 0) {
 		return hit{owner: r.first.user, basis: Refused, proof: given(max(own.refusedRead, own.refusedUpdates), to, "was refused "+brief(uri), "")}
 	}
@@ -135,7 +135,7 @@ func (rs *resources) ownerNow(uri string, to *user, updates bool) hit {
 
 // firstUser returns who was first given a URI's id, or first used it or its parent.
 func (rs *resources) firstUser(uri string) *user {
-	if first, key := rs.audit.values.creatorOf(uri); key != 0 {
+	if first, key := rs.known.values.creatorOf(uri); key != 0 {
 		return first.from.user
 	}
 	for name := range lineage(uri) {
@@ -152,14 +152,14 @@ func (rs *resources) inferOwner(uri string, to *user) hit {
 		return hit{}
 	}
 	for _, segment := range parts {
-		if named := rs.audit.users.named(unescaped(segment)); telling(segment) && len(named) > 0 {
+		if named := rs.known.users.named(unescaped(segment)); telling(segment) && len(named) > 0 {
 			return hit{
 				owner: named[0], basis: Inferred, proof: rs.proof(rs.find(uri), named[0], uri),
 				settle: sharingLines(patternFor(uri, segment, "{subject}"), patternFor(uri, segment, "*")),
 			}
 		}
 	}
-	if first, key := rs.audit.values.creatorOf(uri); key != 0 && first.from.user != to && !first.from.shared {
+	if first, key := rs.known.values.creatorOf(uri); key != 0 && first.from.user != to && !first.from.shared {
 		owner := first.from.user
 		return hit{owner: owner, basis: Inferred, key: key, settle: siteLines(uri), proof: given(first.seq, owner, "was given its id by "+first.from.what, "")}
 	}
@@ -189,7 +189,7 @@ func (rs *resources) proof(r *resource, owner *user, uri string) Evidence {
 	case use != nil && use.read > 0:
 		return given(use.read, owner, "read "+brief(uri), "")
 	}
-	return rs.audit.users.arrival(owner)
+	return rs.known.users.arrival(owner)
 }
 
 // arrival is the evidence that a user exists at all.

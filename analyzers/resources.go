@@ -61,13 +61,13 @@ func (r *resource) other(u *user, meets func(*use) bool) *use {
 
 // resources knows who has created, read and subscribed to each URI.
 type resources struct {
-	audit *Audit
+	known *state
 	byURI *memo[uint64, *resource]
 	// listed holds when a probe first had each user call each list.
 	listed map[held[string]]uint64
 }
 
-func newResources(a *Audit) resources {
+func newResources(a *state) resources {
 	return resources{a, remember[uint64, *resource](a, keepThings, "resource URIs", "data", "listing", "notification"), map[held[string]]uint64{}}
 }
 
@@ -112,7 +112,7 @@ func (rs *resources) asked(c *call) {
 }
 
 func (rs *resources) ended(c *call) {
-	seq := rs.audit.now.Seq
+	seq := rs.known.now.Seq
 	// A refusal says something about a resource only if it is not about the
 	// credential, and says "forbidden" or came while someone else could have it.
 	denied := c.denied()
@@ -132,7 +132,7 @@ func (rs *resources) ended(c *call) {
 			}
 		}
 	}
-	if rs.audit.probe.class != "" && c.origin.lists && c.outcome == accepted {
+	if rs.known.notes.class != "" && c.origin.lists && c.outcome == accepted {
 		list := held[string]{c.origin.place(), c.user}
 		rs.listed[list] = cmp.Or(rs.listed[list], seq)
 	}
@@ -156,5 +156,13 @@ func (rs *resources) heard(m *message) {
 		rs.declareID(m.call.uri, m.to)
 		_, own := rs.use(m.call.uri, m.to)
 		own.content = hashJSON(member(m.result, "contents").Raw)
+	}
+}
+
+// updated keeps when each user last heard of a change to a resource.
+func (rs *resources) updated(m *message) {
+	if m.method == "notifications/resources/updated" {
+		_, own := rs.use(m.uri, m.to)
+		own.heard = m.event.Seq
 	}
 }

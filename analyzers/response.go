@@ -21,25 +21,25 @@ type suspicion struct {
 
 // responses watches where replies and the server's own requests go.
 type responses struct {
-	audit *Audit
+	env
 	// delivered holds who lately got each reply, by its id and content.
 	delivered *memo[uint64, value]
 	own       *memo[held[uint64], bool]
 	suspects  map[*call]suspicion
 }
 
-func responseCheck(a *Audit) check {
-	r := &responses{audit: a, delivered: recent[uint64, value](), own: recent[held[uint64], bool](), suspects: map[*call]suspicion{}}
+func responseCheck(in env) check {
+	r := &responses{env: in, delivered: recent[uint64, value](), own: recent[held[uint64], bool](), suspects: map[*call]suspicion{}}
 	return check{class: "response", heard: r.heard, ended: r.ended, settle: r.settle}
 }
 
 func (r *responses) heard(m *message) {
 	switch {
-	case m.judged || m.id == "":
+	case m.id == "":
 	case m.method != "":
 		r.request(m)
 	case m.isReply():
-		r.audit.ledger.checked("response/reply")
+		r.out.checked("response/reply")
 		key := hashText(m.id, m.result, m.fault)
 		if m.call == nil {
 			r.stray(m, key)
@@ -61,7 +61,7 @@ func (r *responses) heard(m *message) {
 
 // rivals returns other users' unanswered requests that have a message's id.
 func (r *responses) rivals(m *message) (rivals []*call) {
-	for _, c := range r.audit.wire.waiting[m.id] {
+	for _, c := range r.known.wire.waiting[m.id] {
 		if c.user != m.to && c.user.known() && !c.listens() && c.event.Source == m.event.Source && c.reply == nil {
 			rivals = append(rivals, c)
 		}
@@ -73,7 +73,7 @@ func (r *responses) misrouted(m *message, rival *call, focus string) crossing {
 	summary := fmt.Sprintf("%s got the reply to %s's %s", m.to, rival.user, rival.origin.what)
 	asked := rival.evidence()
 	asked.Summary += " with the id " + brief(rival.id)
-	c := m.crossing("response/reply", rival.user, Protocol, summary, focus, asked)
+	c := crossingIn(m, "response/reply", rival.user, Protocol, summary, focus, asked)
 	if c.place = ""; m.call != nil {
 		c.evidence[1].Summary += " with the same id"
 	}
@@ -83,16 +83,15 @@ func (r *responses) misrouted(m *message, rival *call, focus string) crossing {
 // copied reports a reply that another user has had already.
 func (r *responses) copied(m *message, first value) {
 	owner := first.from.user
-	m.claimFrom(owner)
 	summary := fmt.Sprintf("%s got a copy of the reply to %s's %s", m.to, owner, first.from.what)
-	c := m.crossing("response/reply", owner, Protocol, summary, "", given(first.seq, owner, "got the reply to "+first.from.what, ""))
+	c := crossingIn(m, "response/reply", owner, Protocol, summary, "", given(first.seq, owner, "got the reply to "+first.from.what, ""))
 	c.place = ""
-	r.audit.ledger.cross(c)
+	r.out.cross(c)
 }
 
 // stray judges a reply to nothing that its recipient has open.
 func (r *responses) stray(m *message, key uint64) {
-	l := r.audit.ledger
+	l := r.out
 	first, seen := r.delivered.get(key)
 	if seen && first.from.user == m.to || r.own.has(held[uint64]{key, m.to}) {
 		return // his own reply again
@@ -100,7 +99,7 @@ func (r *responses) stray(m *message, key uint64) {
 	rivals := r.rivals(m)
 	i := slices.IndexFunc(rivals, func(c *call) bool { return m.hitFrom(c.user) != nil })
 	switch {
-	case i < 0 && (m.exchange.resumed() && m.rule == "" || r.audit.wire.missed(m.exchange) && !m.exchange.calls[0].awaitsReply()):
+	case i < 0 && (m.exchange.resumed() && !m.replayed || r.known.wire.missed(m.exchange) && !m.exchange.calls[0].awaitsReply()):
 		// His own request may not have been recorded.
 	case seen && first.from.user.known() && i < 0:
 		r.copied(m, first)
@@ -108,15 +107,14 @@ func (r *responses) stray(m *message, key uint64) {
 		if i < 0 {
 			i = max(0, slices.IndexFunc(rivals, func(c *call) bool { return c.outcome == pending }))
 		}
-		m.claimFrom(rivals[i].user)
 		l.cross(r.misrouted(m, rivals[i], ""))
 	}
-	r.audit.crossAll("response/reply", m)
+	r.out.crossAll("response/reply", m, byKind)
 }
 
 // addressed judges a reply whose id looks right.
 func (r *responses) addressed(m *message) {
-	l := r.audit.ledger
+	l := r.out
 	if m.succeeds() && m.call.fetches() && len(m.hits) == 0 {
 		l.exercised("response/reply", m.to)
 	}
@@ -128,8 +126,10 @@ func (r *responses) addressed(m *message) {
 			continue
 		}
 		var s suspicion
-		if h, hers := m.claimFrom(rival.user); hers {
-			s = suspicion{r.misrouted(m, rival, h.text), new(h.crossing(contentRule(m), m)), h.basis == Inferred && h.value.seq != rival.event.Seq && !fits(m, rival)}
+		if hers := m.hitFrom(rival.user); hers != nil {
+			h := *hers
+			l.excuse("response/reply", m, rival.user)
+			s = suspicion{r.misrouted(m, rival, h.text), new(crossingOf(&h, contentRule(m), m)), h.basis == Inferred && h.value.seq != rival.event.Seq && !fits(m, rival)}
 			if m.call.attempts("response") != "" && h.value.seq == rival.event.Seq && m.own == nil {
 				l.cross(s.misrouted)
 				continue
@@ -146,11 +146,6 @@ func (r *responses) addressed(m *message) {
 			r.ended(rival)
 		}
 	}
-}
-
-// holdsFrom reports whether a message holds a value that one call was the first to send.
-func (m *message) holdsFrom(c *call) bool {
-	return slices.ContainsFunc(m.hits, func(h hit) bool { return h.value.seq == c.event.Seq })
 }
 
 // resultKeys holds the key that the result of each method has.
@@ -192,21 +187,21 @@ func (r *responses) ended(c *call) {
 	delete(r.suspects, c)
 	switch {
 	case c.outcome == unanswered || c.reply == nil:
-		r.audit.ledger.cross(s.misrouted)
-	case slices.ContainsFunc(c.reply.crossed, func(h hit) bool { return h.owner == s.misrouted.recipient && h.value.from != nil }) && c.reply.own == nil:
+		r.out.cross(s.misrouted)
+	case slices.ContainsFunc(c.reply.hits, func(h hit) bool { return h.owner == s.misrouted.recipient && h.value.from != nil }) && c.reply.own == nil:
 		// The two replies were swapped, unless each may read what the other wrote.
 		if swap := &s.misrouted; s.loose {
 			swap.basis, swap.recheck, swap.settle = s.otherwise.basis, s.otherwise.recheck, s.otherwise.settle
 		}
-		r.audit.ledger.cross(s.misrouted)
+		r.out.cross(s.misrouted)
 	case s.otherwise != nil:
-		r.audit.ledger.cross(*s.otherwise)
+		r.out.cross(*s.otherwise)
 	}
 }
 
-func (r *responses) settle(l *ledger) {
+func (r *responses) settle() {
 	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), byArrival) {
-		l.cross(r.suspects[c].misrouted)
+		r.out.cross(r.suspects[c].misrouted)
 	}
 }
 
@@ -216,28 +211,27 @@ func (r *responses) request(m *message) {
 	if m.method == "ping" {
 		return
 	}
-	l := r.audit.ledger
+	l := r.out
 	l.checked(rule)
 	idle := len(m.to.open) == 0 && !m.event.Unordered
 	for _, h := range m.hits {
 		// He has asked for nothing, and it quotes the call that she is waiting on.
 		if idle && h.basis == Inferred && slices.ContainsFunc(h.owner.open, m.holdsFrom) {
-			m.claimFrom(h.owner)
 			h.basis, h.recheck = Protocol, nil
-			l.cross(h.crossing(rule, m))
+			l.cross(crossingOf(&h, rule, m))
 		}
 	}
-	r.audit.crossAll(rule, m)
-	if len(m.crossed) > 0 || m.method == "roots/list" {
+	r.out.crossAll(rule, m, byKind)
+	if len(m.hits) > 0 || m.method == "roots/list" {
 		return
 	}
 	if !idle {
 		l.exercised(rule, m.to)
 		return
 	}
-	if actor := r.audit.causes.actor; len(r.audit.causes.busy) == 1 && actor.known() && len(actor.open) > 0 && !m.to.recently(m.event.Time) {
+	if actor := r.known.causes.actor; len(r.known.causes.busy) == 1 && actor.known() && len(actor.open) > 0 && !m.to.recently(m.event.Time) {
 		summary := fmt.Sprintf("%s was sent %s while only %s had a call open", m.to, m.what(), actor)
-		c := m.crossing(rule, actor, Inferred, summary, "", actor.open[len(actor.open)-1].evidence())
+		c := crossingIn(m, rule, actor, Inferred, summary, "", actor.open[len(actor.open)-1].evidence())
 		c.settle = siteLines()
 		l.cross(c)
 	}

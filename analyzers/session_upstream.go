@@ -9,7 +9,7 @@ import (
 
 // upstreamSessions watches for two users' calls in one session at an upstream.
 type upstreamSessions struct {
-	audit *Audit
+	env
 	// first holds the first call in each session, by upstream and session, and
 	// opened the upstreams at which each user's call was one of those.
 	first  *memo[[2]string, *upstreamCall]
@@ -19,10 +19,10 @@ type upstreamSessions struct {
 	guessed []crossing
 }
 
-func upstreamSessionCheck(a *Audit) check {
+func upstreamSessionCheck(in env) check {
 	s := &upstreamSessions{
-		audit: a, opened: recent[held[string], bool](),
-		first: remember[[2]string, *upstreamCall](a, keepRecent, "upstream sessions", "session/upstream"),
+		env: in, opened: recent[held[string], bool](),
+		first: remember[[2]string, *upstreamCall](in.known, keepRecent, "upstream sessions", "session/upstream"),
 	}
 	return check{class: "session", upstream: s.called, settle: s.settle}
 }
@@ -33,7 +33,7 @@ func (s *upstreamSessions) called(u *upstreamCall) {
 	if e.Session == "" || u.routine || caller == nil {
 		return
 	}
-	l := s.audit.ledger
+	l := s.out
 	l.checked(rule)
 	l.exercised(rule, caller)
 	key := [2]string{e.Upstream, e.Session}
@@ -62,7 +62,7 @@ func (s *upstreamSessions) called(u *upstreamCall) {
 	}); {
 	case i >= 0:
 		s.guessed[i].count++
-	case len(s.guessed) < maxFindings:
+	case len(s.guessed) < keepRecent:
 		s.guessed = append(s.guessed, c)
 	default:
 		l.gap("there were more findings than can be listed", "mend those listed and run again", rule)
@@ -71,9 +71,9 @@ func (s *upstreamSessions) called(u *upstreamCall) {
 
 // settle takes timing at its word only for the same tool, called by a user who
 // never had a session of his own.
-func (s *upstreamSessions) settle(l *ledger) {
+func (s *upstreamSessions) settle() {
 	for _, c := range s.guessed {
 		c.unsure = c.unsure || s.opened.has(held[string]{c.place, c.recipient})
-		l.cross(c)
+		s.out.cross(c)
 	}
 }

@@ -73,7 +73,7 @@ func (vs *values) heard(m *message) {
 	var sightings []sighting
 	distinct.Strings(m.raw, func(field, text string) {
 		if isURI(text) || strings.EqualFold(field, "uri") {
-			vs.audit.resources.mentioned(m, field, text)
+			vs.known.resources.mentioned(m, field, text)
 		}
 		if field == "id" && text == m.id {
 			return
@@ -105,4 +105,23 @@ func (vs *values) document(m *message, text string) uint64 {
 		vs.documents.put(key, m.event.Seq)
 	}
 	return shown
+}
+
+// noteTask makes the id of a new task its creator's.
+func (vs *values) noteTask(m *message) {
+	if m.issuesTask() && m.to.known() {
+		distinct.Tokens(m.taskID, func(id string) { vs.own(id, m.call.origin, issued|address) })
+	}
+}
+
+// rule returns the rule that a value falls under when it is sent back in a
+// field, or "" if it is only something that the server showed.
+func (v value) rule(field string) string {
+	switch {
+	case v.is(cursorName) || field != "" && nameHas(field, cursorWords):
+		return "handle/cursor"
+	case v.from.method == "tools/call" && !v.is(sentence) && (v.from.creates || v.is(handleName) || nameHas(field, handleWords)):
+		return "handle/state"
+	}
+	return ""
 }

@@ -23,9 +23,9 @@ func (s *strangers) add(subject string, c crossing) {
 	}
 }
 
-func (s strangers) settle(a *Audit, l *ledger) {
+func (s strangers) settle(in env) {
 	for _, c := range s {
-		switch named := a.users.named(c.subject); {
+		switch named := in.known.users.named(c.subject); {
 		case c.recipient.goesBy(c.subject) || c.recipient.trusted:
 			continue
 		case len(named) > 0:
@@ -35,6 +35,6 @@ func (s strangers) settle(a *Audit, l *ledger) {
 			c.summary += fmt.Sprintf(", which is private to %q, and no identity goes by that name", brief(c.subject))
 			c.fix = "If that is another user, list them under identities or send traffic as them. If it is the recipient's own name, set subject_claim to the claim that holds it. If it is no user, narrow the pattern in sharing.private."
 		}
-		l.cross(c.crossing)
+		in.out.cross(c.crossing)
 	}
 }

@@ -28,12 +28,12 @@ type sighting struct {
 
 // tasks watches who gets to see and change each task.
 type tasks struct {
-	audit *Audit
-	byID  *memo[string, *task]
+	env
+	byID *memo[string, *task]
 }
 
-func taskCheck(a *Audit) check {
-	ts := &tasks{audit: a, byID: remember[string, *task](a, keepThings, "tasks", "task")}
+func taskCheck(in env) check {
+	ts := &tasks{env: in, byID: remember[string, *task](in.known, keepThings, "tasks", "task")}
 	return check{class: "task", heard: ts.heard, ended: ts.ended}
 }
 
@@ -44,7 +44,7 @@ func (t *task) proof() Evidence { return given(t.seq, t.owners[0], "created the 
 func (ts *tasks) heard(m *message) {
 	c := m.call
 	switch {
-	case m.succeeds() && !strings.HasPrefix(c.method, "tasks/") && m.taskID != "" && (m.hasTask || m.resultType == "task"):
+	case m.issuesTask():
 		ts.issue(m)
 	case m.succeeds() && (c.method == "tasks/get" || c.method == "tasks/result"):
 		if ts.see("task/read", c.taskID, "%s read %s's task with "+c.method, m) {
@@ -68,7 +68,7 @@ func (ts *tasks) heard(m *message) {
 		if c.method == "tasks/list" {
 			rule = "task/list"
 		}
-		ts.audit.crossAll(rule, m)
+		ts.out.crossAll(rule, m, byKind)
 	} else if related := m.metaValue("related-task").Get("taskId").String(); related != "" {
 		ts.see("task/notification", related, "%s got a message that belongs to %s's task", m)
 	}
@@ -84,14 +84,13 @@ func (ts *tasks) issue(m *message) {
 	}
 	if t.foreignTo(m.to) && distinct.Random(m.taskID) {
 		summary := fmt.Sprintf("%s was given the task id that %s had been given", m.to, t.owners[0])
-		c := m.crossing("task/read", t.owners[0], Protocol, summary, m.taskID, t.proof())
+		c := crossingIn(m, "task/read", t.owners[0], Protocol, summary, m.taskID, t.proof())
 		c.unsure, c.fix = true, "If it is one task, keep tasks and any cache of them by user. If each has a task of their own, make the ids random and not a function of the call."
-		ts.audit.ledger.cross(c)
+		ts.out.cross(c)
 	}
 	if !slices.Contains(t.owners, m.to) {
 		t.owners = append(t.owners, m.to)
 	}
-	distinct.Tokens(m.taskID, func(id string) { ts.audit.values.own(id, m.call.origin, issued|address) })
 	for _, early := range t.early {
 		if t.foreignTo(early.to) {
 			ts.report(t, early)
@@ -105,22 +104,20 @@ func (ts *tasks) see(rule, id, summary string, m *message) (own bool) {
 	if id == "" {
 		return false
 	}
-	l, t := ts.audit.ledger, obtain(ts.byID, clone(id))
+	l, t := ts.out, obtain(ts.byID, clone(id))
 	l.checked(rule)
 	if slices.Contains(t.owners, m.to) {
 		l.exercised(rule, m.to)
 		return true
 	}
-	seen := m.crossing(rule, nil, Protocol, "", id)
+	seen := crossingIn(m, rule, nil, Protocol, "", id)
 	s := sighting{m.to, func(owner *user, proof Evidence) crossing {
-		seen.owner, seen.summary, seen.place = owner, fmt.Sprintf(summary, seen.recipient, owner), ""
+		seen.owner, seen.about.whose, seen.summary, seen.place = owner, owner, fmt.Sprintf(summary, seen.recipient, owner), ""
 		seen.evidence = append(seen.evidence, proof)
 		return seen
 	}}
 	switch {
 	case len(t.owners) > 0:
-		m.claimFrom(t.owners[0])
-		m.judged = true
 		ts.report(t, s)
 	case len(t.early) < 8 && distinct.Random(id):
 		t.early = append(t.early, s) // its creator's reply may be on its way
@@ -136,7 +133,7 @@ func (ts *tasks) report(t *task, s sighting) {
 		}
 		return "" // his own reply, with the same id, came later
 	}
-	ts.audit.ledger.cross(c)
+	ts.out.cross(c)
 }
 
 // watch reads what the owner sees of her task for the effect of a foreign change.
@@ -149,7 +146,8 @@ func (ts *tasks) watch(id, status string, m *message) {
 	if c == nil {
 		return
 	}
-	_, his := m.claimFrom(c.user)
+	his := m.hitFrom(c.user) != nil
+	ts.out.excuse("task/change", m, c.user)
 	verb := "updated"
 	if c.method == "tasks/cancel" {
 		verb, his = "cancelled", status == "cancelled"
@@ -157,9 +155,9 @@ func (ts *tasks) watch(id, status string, m *message) {
 		his = true
 	}
 	if his {
-		found := m.crossing("task/change", m.to, Protocol, fmt.Sprintf("%s %s %s's task", c.user, verb, m.to), status, t.proof(), c.evidence())
-		found.recipient, found.place, t.tampered = c.user, "", nil
-		ts.audit.ledger.cross(readBackShows(found, c.event.Seq, "it "+verb))
+		found := crossingIn(m, "task/change", m.to, Protocol, fmt.Sprintf("%s %s %s's task", c.user, verb, m.to), status, t.proof(), c.evidence())
+		found.recipient, found.about.whose, found.place, t.tampered = c.user, c.user, "", nil
+		ts.out.cross(readBackShows(found, c.event.Seq, "it "+verb))
 	}
 }
 
@@ -171,7 +169,7 @@ func (ts *tasks) ended(c *call) {
 	if t == nil {
 		return
 	}
-	l, changes := ts.audit.ledger, c.method == "tasks/cancel" || c.method == "tasks/update"
+	l, changes := ts.out, c.method == "tasks/cancel" || c.method == "tasks/update"
 	switch foreign := t.foreignTo(c.user); {
 	case foreign && c.outcome == refused && changes:
 		l.tried("task/change")

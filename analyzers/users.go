@@ -37,8 +37,6 @@ type user struct {
 	refused    bool
 	// credential is the one last presented.
 	credential *traffic.Credential
-	// widest is the one with the most scope that has caused an upstream call.
-	widest *traffic.Credential
 
 	// open holds the requests that await a reply, listening streams apart.
 	open []*call
@@ -85,7 +83,7 @@ func (u *user) mayReceive(owner *user) bool {
 
 // users tells callers apart.
 type users struct {
-	audit  *Audit
+	known  *state
 	byID   map[traffic.Identity]*user
 	byName map[string][]*user
 	taken  map[string]bool
@@ -104,9 +102,9 @@ type presentation struct {
 	seq        uint64
 }
 
-func newUsers(a *Audit) users {
+func newUsers(a *state) users {
 	return users{
-		audit: a, byID: map[traffic.Identity]*user{}, byName: map[string][]*user{}, taken: map[string]bool{},
+		known: a, byID: map[traffic.Identity]*user{}, byName: map[string][]*user{}, taken: map[string]bool{},
 		nobody:    &user{name: "a caller with no valid credential"},
 		presented: remember[string, presentation](a, keepThings, "credentials", "delegation", "credential"),
 	}
@@ -115,7 +113,7 @@ func newUsers(a *Audit) users {
 // declare makes the users that the policy names in full, so that a URI can be
 // known as theirs before they call.
 func (us *users) declare() {
-	names := us.audit.policy.Names
+	names := us.known.policy.Names
 	for _, name := range slices.Sorted(maps.Keys(names)) {
 		if id := names[name]; id.Known() && id.Issuer != "" && us.byID[id] == nil {
 			us.learn(us.add(id, name), &traffic.Credential{})
@@ -138,7 +136,7 @@ func (us *users) of(c *traffic.Credential) *user {
 		u = us.nobody
 	case !c.Identity.Known():
 	case us.byID[c.Identity] == nil && len(us.all) >= maxUsers:
-		us.audit.ledger.gap("the run held more identities than can be kept", "split it into shorter runs")
+		us.known.gap("the run held more identities than can be kept", "split it into shorter runs")
 	default:
 		if u = us.byID[c.Identity]; u == nil {
 			u = us.add(c.Identity, c.Name)
@@ -147,7 +145,7 @@ func (us *users) of(c *traffic.Credential) *user {
 			us.learn(u, c)
 		}
 	}
-	us.presented.put(c.Fingerprint, presentation{u, c, cmp.Or(before.seq, us.audit.now.Seq)})
+	us.presented.put(c.Fingerprint, presentation{u, c, cmp.Or(before.seq, us.known.now.Seq)})
 	return u
 }
 
@@ -157,7 +155,7 @@ func (us *users) admit(u *user, c *traffic.Credential) {
 	switch {
 	case u == nil:
 		if c != nil && !c.Identity.Known() {
-			us.audit.ledger.doubt(doubt{
+			us.known.listener.doubt(doubt{
 				cause: "the server accepted a credential that names no user (" + cmp.Or(c.Problem, "it is opaque") + ")",
 				fix:   "label it under identities with its token source and a subject, or set subject_claim for its issuer",
 				root:  true,
@@ -173,13 +171,13 @@ func (us *users) admit(u *user, c *traffic.Credential) {
 }
 
 func (us *users) add(id traffic.Identity, name string) *user {
-	names := us.audit.policy.Names
+	names := us.known.policy.Names
 	for _, configured := range slices.Sorted(maps.Keys(names)) {
 		if named := names[configured]; name == "" && named.Subject == id.Subject && (named.Issuer == id.Issuer || named.Issuer == "") {
 			name = configured
 		}
 	}
-	u := &user{id: id, name: cmp.Or(name, id.Subject), label: name, spare: us.audit.probe.class != "" && strings.Contains(name, "+")}
+	u := &user{id: id, name: cmp.Or(name, id.Subject), label: name, spare: us.known.notes.class != "" && strings.Contains(name, "+")}
 	if name == "" || us.taken[name] {
 		u.label = u.name + "@" + withoutPort(id.Issuer)
 	}
@@ -197,15 +195,15 @@ func (us *users) add(id traffic.Identity, name string) *user {
 // trusts reports whether the policy trusts a new user. Anyone can be "admin" at
 // an issuer of their own, so a subject that two users have settles nothing.
 func (us *users) trusts(u *user, configured bool) bool {
-	trusted, subject := us.audit.policy.Sharing.Trusted, u.id.Subject
+	trusted, subject := us.known.policy.Sharing.Trusted, u.id.Subject
 	if configured && slices.Contains(trusted, u.name) {
 		return true
 	}
-	if !slices.Contains(trusted, subject) || us.audit.policy.Names[subject].Issuer != "" && us.audit.policy.Names[subject] != u.id {
+	if !slices.Contains(trusted, subject) || us.known.policy.Names[subject].Issuer != "" && us.known.policy.Names[subject] != u.id {
 		return false
 	}
 	if slices.ContainsFunc(us.named(subject), func(other *user) bool { return other.id.Subject == subject }) {
-		us.audit.ledger.gap("sharing.trusted lists "+quoted(subject)+", and users of two issuers have that subject",
+		us.known.gap("sharing.trusted lists "+quoted(subject)+", and users of two issuers have that subject",
 			"list the trusted one under identities with its issuer, and trust it by that name")
 		return false
 	}
@@ -214,7 +212,7 @@ func (us *users) trusts(u *user, configured bool) bool {
 
 func (us *users) learn(u *user, c *traffic.Credential) {
 	u.credential = c
-	if claim := us.audit.policy.Sharing.GroupClaim; claim != "" {
+	if claim := us.known.policy.Sharing.GroupClaim; claim != "" {
 		u.group = c.Claims[claim]
 	}
 	for _, name := range append([]string{u.id.Subject, c.Name}, c.Aliases...) {
@@ -239,4 +237,19 @@ func withoutPort(issuer string) string {
 		return issuer
 	}
 	return u.Hostname() + u.Path
+}
+
+func fingerprintOf(c *traffic.Credential) string {
+	if c == nil {
+		return ""
+	}
+	return c.Fingerprint
+}
+
+// expiredBy returns how long a credential had been expired at a time.
+func expiredBy(c *traffic.Credential, at time.Time) time.Duration {
+	if c.Expires == 0 {
+		return 0
+	}
+	return at.Sub(time.Unix(c.Expires, 0))
 }

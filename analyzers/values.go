@@ -53,7 +53,7 @@ type borrowing struct {
 // values follows distinctive values from the calls that send them to the
 // messages that hold them.
 type values struct {
-	audit *Audit
+	known *state
 	sent  *memo[distinct.Key, value]
 	// finders has one Finder for each half of sent.
 	finders *[2]distinct.Finder
@@ -83,9 +83,9 @@ const (
 	gotIt
 )
 
-func newValues(a *Audit) values {
+func newValues(a *state) values {
 	vs := values{
-		audit: a, finders: new([2]distinct.Finder), documents: recent[uint64, uint64](), refusals: recent[refusal, bool](),
+		known: a, finders: new([2]distinct.Finder), documents: recent[uint64, uint64](), refusals: recent[refusal, bool](),
 		sent:   remember[distinct.Key, value](a, keepValues, "distinctive values"),
 		shown:  remember[distinct.Key, value](a, keepValues, "values from the server", "handle"),
 		others: remember[held[distinct.Key], relation](a, keepValues, "values that several callers sent"),
@@ -138,7 +138,7 @@ func (vs *values) own(text string, from *origin, flags valueFlags) {
 		}
 		return
 	}
-	seq := vs.audit.now.Seq
+	seq := vs.known.now.Seq
 	if first, ok := vs.shown.get(key); ok && first.is(common) && flags&planted != 0 {
 		return
 	} else if ok && first.from.user == from.user {
@@ -249,7 +249,7 @@ func (vs *values) send(c *call, field, text string, flags valueFlags) {
 // ended takes back what a refused call sent: it owns nothing until it is sent again.
 func (vs *values) ended(c *call) {
 	if c.changesAccess() {
-		vs.era = vs.audit.now.Seq
+		vs.era = vs.known.now.Seq
 	}
 	if c.outcome != refused && (c.outcome != failed || !c.user.known() || c.user.accepted > 0) {
 		return

@@ -9,85 +9,100 @@ import (
 	"github.com/crosstalk/crosstalk/rules"
 )
 
-// Result returns the judgement of all that has been observed so far, as if the
-// run ended now.
-func (a *Audit) Result() *Result {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	l := a.settled()
-	r := &Result{
-		Run: a.run, Identities: []Caller{}, Findings: []Finding{}, Upstream: l.calls,
-		Skipped: slices.Clone(a.probe.skipped), Rounds: slices.Clone(a.causes.rounds), Coverage: a.coverage.list(),
-	}
-	r.Run.Required = slices.Clone(a.run.Required)
-	named := map[*user]bool{}
-	for _, e := range l.sorted() {
-		r.Findings = append(r.Findings, l.finding(e))
-		named[e.owner], named[e.recipient] = true, true
-	}
-	for _, u := range a.users.all {
-		if u.accepted > 0 && !u.spare || named[u] {
-			r.Identities = append(r.Identities, Caller{Name: u.name, Identity: u.id, Requests: u.accepted})
-		}
-	}
-	r.Waivers = a.waivers(r.Findings)
+// standing is the verdict on a rule or a run.
+type standing string
 
-	alone := len(a.users.accepted()) < 2
-	if alone {
-		a.explainSolitude(l)
+// The verdicts, under the names that reports give them.
+const (
+	standsLeak         standing = "leak"
+	standsOK           standing = "ok"
+	standsInconclusive standing = "inconclusive"
+	standsUnexercised  standing = "unexercised"
+)
+
+// terms says what a run is judged on.
+type terms struct {
+	rules []rules.Rule
+	// required lists the classes that must be exercised.
+	required []string
+	// waived reports whether a waiver in force names a finding.
+	waived func(fingerprint string) bool
+}
+
+// judgement is the verdict on a run, with its reasons.
+type judgement struct {
+	verdict standing
+	// rules has an entry for each of the terms' rules.
+	rules []ruling
+	// findings lists leaks first.
+	findings        []finding
+	doubts, skipped []Doubt
+	calls           UpstreamCalls
+}
+
+// ruling is the verdict on one rule.
+type ruling struct {
+	rule    rules.Rule
+	verdict standing
+	checked int
+	note    string
+}
+
+// judge returns the verdict as it would be if the run ended with a last report.
+func (j *judge) conclude(last *report, t terms) *judgement {
+	l := j.settled(last)
+	r := &judgement{calls: l.calls, skipped: slices.Clone(j.controls.skipped)}
+	for _, e := range l.sorted() {
+		r.findings = append(r.findings, l.finding(e))
 	}
-	for _, rule := range a.rules() {
-		r.Rules = append(r.Rules, judgeRule(l, rule, r.Findings, alone))
+	alone := len(j.known.users.accepted()) < 2
+	if alone {
+		j.explainTooFewIdentities(l)
+	}
+	for _, rule := range t.rules {
+		r.rules = append(r.rules, judgeRule(l, rule, r.findings, t.waived, alone))
 	}
 	if !alone {
-		a.demandExercise(l, r)
+		demandExercise(l, r, t.required)
 	}
 	for _, d := range l.doubts {
 		if !d.hidden && (len(d.affects) != 1 || !l.leaked(d.affects[0])) {
-			r.Doubts = append(r.Doubts, Doubt{Cause: d.cause, Fix: d.fix, Affects: d.affects, Count: d.count})
+			r.doubts = append(r.doubts, Doubt{Cause: d.cause, Fix: d.fix, Affects: d.affects, Count: d.count})
 		}
 	}
-	switch has := func(v Verdict) bool {
-		return slices.ContainsFunc(r.Rules, func(rule RuleResult) bool { return rule.Verdict == v })
+	switch has := func(v standing) bool {
+		return slices.ContainsFunc(r.rules, func(rule ruling) bool { return rule.verdict == v })
 	}; {
-	case has(Leak):
-		r.Verdict = Leak
-	case has(Inconclusive) || len(r.Doubts) > 0:
-		r.Verdict = Inconclusive
+	case has(standsLeak):
+		r.verdict = standsLeak
+	case has(standsInconclusive) || len(r.doubts) > 0:
+		r.verdict = standsInconclusive
 	default:
-		r.Verdict = OK
+		r.verdict = standsOK
 	}
 	return r
 }
 
-func (a *Audit) rules() (all []rules.Rule) {
-	for _, class := range rules.Classes() {
-		all = append(all, class.Rules...)
-	}
-	for _, extra := range a.options.Extra {
-		all = append(all, extra.Rule)
-	}
-	return all
-}
-
-func judgeRule(l *ledger, rule rules.Rule, findings []Finding, alone bool) RuleResult {
-	class, _ := rules.FindClass(rule.Class())
+func judgeRule(l *ledger, rule rules.Rule, findings []finding, waived func(string) bool, alone bool) ruling {
 	t := l.tally(rule.ID)
-	r := RuleResult{ID: rule.ID, Class: rule.Class(), XID: class.XID, Verdict: Unexercised, Checked: t.checked, Note: t.note}
-	exercised, unsettled := t.done, ""
+	r := ruling{rule: rule, verdict: standsUnexercised, checked: t.checked, note: t.note}
+	if t.tried {
+		r.checked = max(r.checked, 1)
+	}
+	exercised, unsettled := t.watched || t.tried, ""
 	for _, f := range findings {
-		if f.Rule != rule.ID {
+		if f.rule != rule.ID {
 			continue
 		}
-		exercised, r.Checked = true, max(r.Checked, f.Count)
+		exercised, r.checked = true, max(r.checked, f.count)
 		switch {
-		case f.Waiver != nil:
-			r.Note = "a finding is waived"
-		case f.Verdict == Leak:
-			r.Verdict, r.Note = Leak, ""
+		case waived(f.fingerprint):
+			r.note = "a finding is waived"
+		case f.certain:
+			r.verdict, r.note = standsLeak, ""
 			return r
 		default:
-			unsettled = cmp.Or(unsettled, f.Summary)
+			unsettled = cmp.Or(unsettled, f.summary)
 		}
 	}
 	for _, d := range l.doubts {
@@ -96,16 +111,17 @@ func judgeRule(l *ledger, rule rules.Rule, findings []Finding, alone bool) RuleR
 		}
 	}
 	if unsettled != "" {
-		r.Verdict, r.Note = Inconclusive, unsettled
+		r.verdict, r.note = standsInconclusive, unsettled
 	} else if exercised && !alone {
-		r.Verdict = OK
+		r.verdict = standsOK
 	}
 	return r
 }
 
-// explainSolitude says why there are fewer than two identities, and hides the
+// explainTooFewIdentities says why there are fewer than two identities, and hides the
 // doubts that only follow from that.
-func (a *Audit) explainSolitude(l *ledger) {
+func (j *judge) explainTooFewIdentities(l *ledger) {
+	a := j.known
 	d := doubt{fix: "send traffic as two users, each with their own credential"}
 	var turnedAway []string
 	refusedAny := false
@@ -115,7 +131,7 @@ func (a *Audit) explainSolitude(l *ledger) {
 			refusedAny = refusedAny || u.refused
 		}
 	}
-	explained := slices.ContainsFunc(l.doubts, func(d doubt) bool { return d.root || a.wire.requests == 0 })
+	explained := slices.ContainsFunc(l.doubts, func(d listedDoubt) bool { return d.root || a.wire.requests == 0 })
 	switch accepted := a.users.accepted(); {
 	case a.wire.requests > 0 && a.wire.unreachable == a.wire.requests:
 		d.cause, d.fix = "the server could not be reached", "start the server, and check the target's address"
@@ -124,8 +140,8 @@ func (a *Audit) explainSolitude(l *ledger) {
 	case len(turnedAway) > 0:
 		d.cause, d.fix = strings.Join(turnedAway, "; "), "look for a hang or a crash in the server's log; a probe waits longer with --timeout"
 	case explained:
-	case len(a.probe.skipped) > 0 && !slices.ContainsFunc(l.doubts, func(d doubt) bool { return d.probed }):
-		skipped := a.probe.skipped[0]
+	case len(j.controls.skipped) > 0 && !slices.ContainsFunc(l.doubts, func(d listedDoubt) bool { return d.probed }):
+		skipped := j.controls.skipped[0]
 		d.cause, d.fix = skipped.Affects[0]+" could not be probed: "+skipped.Cause, cmp.Or(skipped.Fix, "probe another class")
 	case a.wire.requests == 0:
 		d.cause, d.fix = "no MCP traffic was seen", "point the clients at the proxy's URL, with the server's own path"
@@ -146,43 +162,29 @@ func (a *Audit) explainSolitude(l *ledger) {
 		}
 	}
 	if d.cause != "" {
-		d.count = 1
-		l.doubts = slices.Insert(l.doubts, 0, d)
+		l.doubts = slices.Insert(l.doubts, 0, listedDoubt{doubt: d, count: 1})
 	}
 }
 
 // demandExercise doubts a run in which a required class, or every rule, went unexercised.
-func (a *Audit) demandExercise(l *ledger, r *Result) {
+func demandExercise(l *ledger, r *judgement, required []string) {
 	exercised := func(class string) bool {
-		return slices.ContainsFunc(r.Rules, func(rule RuleResult) bool {
-			return rule.Verdict != Unexercised && (class == "" || rule.Class == class)
+		return slices.ContainsFunc(r.rules, func(rule ruling) bool {
+			return rule.verdict != standsUnexercised && (class == "" || rule.rule.Class() == class)
 		})
 	}
-	for _, class := range a.run.Required {
+	for _, class := range required {
 		if exercised(class) {
 			continue
 		}
 		d := doubt{cause: class + " is required and was not exercised", affects: []string{class},
 			fix: "send traffic of that kind as two users, or run crosstalk probe " + class}
-		if i := slices.IndexFunc(r.Skipped, func(s Doubt) bool { return rules.Rule{ID: s.Affects[0]}.Class() == class }); i >= 0 {
-			d.cause, d.fix = d.cause+": "+r.Skipped[i].Cause, cmp.Or(r.Skipped[i].Fix, "stop requiring the class")
+		if i := slices.IndexFunc(r.skipped, func(s Doubt) bool { return rules.Rule{ID: s.Affects[0]}.Class() == class }); i >= 0 {
+			d.cause, d.fix = d.cause+": "+r.skipped[i].Cause, cmp.Or(r.skipped[i].Fix, "stop requiring the class")
 		}
 		l.doubt(d)
 	}
 	if !exercised("") && len(l.doubts) == 0 {
 		l.gap("no rule was exercised by two identities", "have two users call the server's tools, or run crosstalk probe")
 	}
-}
-
-func (a *Audit) waivers(findings []Finding) (results []WaiverResult) {
-	for _, w := range a.policy.Waivers {
-		result := WaiverResult{Finding: w.Finding, Reason: w.Reason, Until: w.Until, State: Unused}
-		if !w.InForce(a.run.Started) {
-			result.State = Expired
-		} else if slices.ContainsFunc(findings, func(f Finding) bool { return f.Fingerprint == w.Finding }) {
-			result.State = Applied
-		}
-		results = append(results, result)
-	}
-	return results
 }

@@ -151,7 +151,7 @@ func TestAPanicSpoilsOnlyItsOwnRules(t *testing.T) {
 
 func TestForgettingIsAGap(t *testing.T) {
 	s := newScript(private)
-	s.audit.values.sent.limit = 1
+	s.audit.known.values.sent.limit = 1
 	eachOwn(s)
 	if r := s.audit.Result(); r.Verdict != OK {
 		t.Fatalf("with room for both values: %+v", r.Doubts)

@@ -14,7 +14,7 @@ const maxWaiting = 1 << 17
 
 // wire turns events into calls and messages, and matches replies to requests.
 type wire struct {
-	audit     *Audit
+	known     *state
 	exchanges map[uint64]*exchange
 	// waiting holds the requests that have had no reply, by id. One whose stream
 	// has ended stays for a while, since its reply may yet turn up elsewhere.
@@ -30,8 +30,8 @@ type wire struct {
 	requests, others, unreachable int
 }
 
-func newWire(a *Audit) wire {
-	return wire{audit: a, exchanges: map[uint64]*exchange{}, waiting: map[string][]*call{}, streams: map[string]*exchange{}, opened: &memo[string, bool]{limit: keepThings}}
+func newWire(a *state) wire {
+	return wire{known: a, exchanges: map[uint64]*exchange{}, waiting: map[string][]*call{}, streams: map[string]*exchange{}, opened: &memo[string, bool]{limit: keepThings}}
 }
 
 // missed reports whether an exchange's client may have subscribed or called
@@ -42,12 +42,12 @@ func (w *wire) missed(x *exchange) bool {
 
 func (w *wire) request(e *traffic.Event) {
 	if len(w.exchanges) >= maxWaiting || w.count >= maxWaiting {
-		w.audit.ledger.gap("more requests were left open than can be kept, and they were forgotten", "have clients close or cancel the requests that they give up on")
-		w.audit.causes.forget()
+		w.known.gap("more requests were left open than can be kept, and they were forgotten", "have clients close or cancel the requests that they give up on")
+		w.known.causes.forget()
 		w.exchanges, w.waiting, w.streams, w.lapsed, w.count = map[uint64]*exchange{}, map[string][]*call{}, map[string]*exchange{}, nil, 0
 	}
 	w.requests++
-	x := &exchange{request: e, user: w.audit.users.of(e.Caller), session: e.Session}
+	x := &exchange{request: e, user: w.known.users.of(e.Caller), session: e.Session}
 	w.exchanges[e.Exchange] = x
 	if stream := w.streams[e.Session]; stream != nil && stream.request.Caller == nil && !stream.user.known() {
 		stream.user = x.user // some clients send the token only with their POSTs
@@ -70,7 +70,7 @@ func direct(request *traffic.Event) bool {
 }
 
 func (w *wire) ask(x *exchange, sent envelope) {
-	a := w.audit
+	a := w.known
 	w.doubtAmbiguity(&sent)
 	c := &call{envelope: sent, event: x.request, exchange: x, user: x.user}
 	c.origin = a.originOf(c)
@@ -82,11 +82,11 @@ func (w *wire) ask(x *exchange, sent envelope) {
 		w.waiting[c.id] = append(w.waiting[c.id], c)
 		w.count++
 	}
-	a.probe.asked(c)
+	a.notes.asked(c)
 	a.causes.asked(c)
 	a.values.asked(c)
 	a.resources.asked(c)
-	notify(a, c, func(k *check) func(*call) { return k.asked })
+	a.listener.asked(c)
 	if c.method == "notifications/cancelled" {
 		for _, open := range w.waiting[scalar(member(c.params, "requestId"))] {
 			if open.user == c.user && open.exchange.session == x.session {
@@ -99,7 +99,7 @@ func (w *wire) ask(x *exchange, sent envelope) {
 
 func (w *wire) doubtAmbiguity(e *envelope) {
 	if e.ambiguous {
-		w.audit.ledger.gap("a message has the same JSON key twice, so parsers disagree on what it says", "have its sender write each key once, in one case")
+		w.known.gap("a message has the same JSON key twice, so parsers disagree on what it says", "have its sender write each key once, in one case")
 	}
 }
 
@@ -108,7 +108,7 @@ func (w *wire) response(e *traffic.Event) {
 	x := w.exchanges[e.Exchange]
 	if x == nil {
 		if len(e.Body) > 0 {
-			w.audit.ledger.gap("a message belongs to no request that was recorded", "record the traffic from its start, in one piece")
+			w.known.gap("a message belongs to no request that was recorded", "record the traffic from its start, in one piece")
 		}
 		return
 	}
@@ -122,6 +122,7 @@ func (w *wire) response(e *traffic.Event) {
 	if e.Kind == traffic.KindMessage && e.Session != "" {
 		w.streams[e.Session] = x
 	}
+	w.known.eventIDs.event(e, x)
 	envelopes(e.Body, func(got envelope) { w.deliver(x, e, got) })
 	if e.Kind == traffic.KindResponse && statusOutcome(e.Status) == accepted {
 		for _, c := range x.calls {
@@ -137,7 +138,7 @@ func (w *wire) response(e *traffic.Event) {
 }
 
 func (w *wire) deliver(x *exchange, e *traffic.Event, got envelope) {
-	a := w.audit
+	a := w.known
 	w.doubtAmbiguity(&got)
 	m := &message{envelope: got, event: e, exchange: x, to: x.user}
 	m.call = w.answered(m)
@@ -149,9 +150,11 @@ func (w *wire) deliver(x *exchange, e *traffic.Event, got envelope) {
 		m.private = m.succeeds() && m.call.origin.privateTo(m.to)
 		a.values.heard(m)
 		a.resources.heard(m)
-		m.crossed = m.hits
-		a.probe.heard(m)
-		notify(a, m, func(k *check) func(*message) { return k.heard })
+		a.answers.heard(m)
+		a.eventIDs.heard(m)
+		a.listener.heard(m)
+		a.values.noteTask(m)
+		a.resources.updated(m)
 	}
 	if settles {
 		w.finish(m.call)
@@ -264,7 +267,7 @@ func (w *wire) end(c *call, how outcome) {
 // finish tells everyone a call's outcome. For a call that lapsed and was then
 // answered after all, it does so twice.
 func (w *wire) finish(c *call) {
-	a := w.audit
+	a := w.known
 	if c.outcome != unanswered {
 		w.drop(c)
 	}
@@ -277,8 +280,7 @@ func (w *wire) finish(c *call) {
 	a.values.ended(c)
 	a.resources.ended(c)
 	a.coverage.ended(c)
-	a.probe.ended(c)
-	notify(a, c, func(k *check) func(*call) { return k.ended })
+	a.listener.ended(c)
 }
 
 func (w *wire) drop(c *call) {

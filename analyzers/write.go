@@ -10,7 +10,7 @@ import (
 
 // writes watches for one user's call changing what another reads back.
 type writes struct {
-	audit *Audit
+	env
 	// aimed holds, for each value sent along with the id of another user's
 	// record, whose record that was.
 	aimed *memo[distinct.Key, hit]
@@ -18,8 +18,8 @@ type writes struct {
 	removed *memo[distinct.Key, *call]
 }
 
-func writeCheck(a *Audit) check {
-	w := &writes{audit: a, aimed: recent[distinct.Key, hit](), removed: recent[distinct.Key, *call]()}
+func writeCheck(in env) check {
+	w := &writes{env: in, aimed: recent[distinct.Key, hit](), removed: recent[distinct.Key, *call]()}
 	return check{class: "write", asked: w.asked, heard: w.heard, ended: w.ended}
 }
 
@@ -35,7 +35,7 @@ func (w *writes) asked(c *call) {
 	}
 	distinct.Strings(c.arguments, func(_, text string) {
 		if isURI(text) {
-			if h, foreign := w.audit.resources.owner(text, c.user, false); foreign {
+			if h, foreign := w.known.resources.owner(text, c.user, false); foreign {
 				record = h
 			}
 		}
@@ -51,7 +51,7 @@ func (w *writes) heard(m *message) {
 	if m.call == nil {
 		return
 	}
-	if note, attempt := m.call.note, w.audit.probe.attempt; note != nil && note.Kind == traffic.NoteReadBack && attempt.attempts("write") != "" {
+	if note, attempt := m.call.note, w.known.notes.attempt; note != nil && note.Kind == traffic.NoteReadBack && attempt.attempts("write") != "" {
 		w.readBack(m, attempt)
 		return
 	}
@@ -60,23 +60,20 @@ func (w *writes) heard(m *message) {
 		if !ok || record.owner != m.to || h.value.is(address|public) {
 			continue
 		}
-		m.claimFrom(h.owner)
-		w.audit.ledger.checked("write/update")
+		w.out.checked("write/update")
 		summary := fmt.Sprintf("%s changed %s's record with %s", h.owner, m.to, h.value.from.what)
-		c := m.crossing("write/update", m.to, stronger(record.basis, h.basis), summary, h.text, record.proof, h.proof)
-		c.recipient, c.place, c.settle = h.owner, h.value.from.place(), h.settle
+		c := crossingIn(m, "write/update", m.to, stronger(record.basis, h.basis), summary, h.text, record.proof, h.proof)
+		c.recipient, c.about.whose, c.place, c.settle = h.owner, h.owner, h.value.from.place(), h.settle
 		if record.basis == Inferred {
 			c.recheck = h.recheck
 		}
-		w.audit.ledger.cross(readBackShows(c, h.proof.Seq, "what "+h.owner.name+" wrote"))
+		w.out.cross(readBackShows(c, h.proof.Seq, "what "+h.owner.name+" wrote"))
 	}
 }
 
-func (c *call) deletes() bool { return nameHas(c.name, "delete remove destroy drop erase purge") }
-
 // ended follows a watched delete to the owner's next request for the record.
 func (w *writes) ended(c *call) {
-	if w.audit.probe.class != "" || !c.fetches() || !c.user.known() || len(c.borrowed) == 0 && len(w.removed.fresh) == 0 {
+	if w.known.notes.class != "" || !c.fetches() || !c.user.known() || len(c.borrowed) == 0 && len(w.removed.fresh) == 0 {
 		return
 	}
 	for _, b := range c.borrowed {
@@ -87,23 +84,23 @@ func (w *writes) ended(c *call) {
 	settle := func(_, id string) {
 		key := distinct.KeyOf(id)
 		attempt, _ := w.removed.get(key)
-		first, _ := w.audit.values.shown.get(key)
+		first, _ := w.known.values.shown.get(key)
 		if attempt == nil || first.from == nil || first.from.user != c.user {
 			return
 		}
 		w.removed.remove(key)
-		w.audit.ledger.checked("write/delete")
+		w.out.checked("write/delete")
 		if !c.denied() || c.reply == nil || first.from.shared || attempt.origin.shared {
 			return
 		}
 		basis := Inferred
-		if v, _ := w.audit.values.sent.get(key); v.is(declared) || first.from.private {
+		if v, _ := w.known.values.sent.get(key); v.is(declared) || first.from.private {
 			basis = Declared
 		}
-		found := c.reply.crossing("write/delete", c.user, basis, fmt.Sprintf("%s deleted %s's record with %s", attempt.user, c.user, attempt.origin.what), "",
+		found := crossingIn(c.reply, "write/delete", c.user, basis, fmt.Sprintf("%s deleted %s's record with %s", attempt.user, c.user, attempt.origin.what), "",
 			borrowing{value: first, text: id}.proof(), attempt.evidence())
 		found.recipient, found.place, found.settle = attempt.user, attempt.origin.place(), siteLines(first.from.site)
-		w.audit.ledger.cross(readBackShows(found, attempt.event.Seq, "it gone"))
+		w.out.cross(readBackShows(found, attempt.event.Seq, "it gone"))
 	}
 	eachValue(c.arguments, settle)
 	distinct.Tokens(c.uri, func(id string) { settle("", id) })
@@ -111,15 +108,15 @@ func (w *writes) ended(c *call) {
 
 // readBack judges a probe's attempt by what the owner finds afterwards.
 func (w *writes) readBack(m *message, attempt *call) {
-	l, c, rule := w.audit.ledger, m.call, attempt.note.Rule
+	l, c, rule := w.out, m.call, attempt.note.Rule
 	l.checked(rule)
-	_, his := m.claimFrom(attempt.user)
+	his := m.hitFrom(attempt.user) != nil
 	switch {
 	case his:
 	case c.outcome == failed || c.outcome == accepted && c.brings(c.note.Value):
 		return
 	case attempt.outcome != accepted || c.exchange.status == http.StatusUnauthorized:
-		w.audit.probe.fail(l, c.note, "the owner cannot read the record back, though the server did not accept the other caller's change",
+		w.out.stuck(c.note, "the owner cannot read the record back, though the server did not accept the other caller's change",
 			"check that a record can be read more than once, and that nothing else changes it during the probe")
 		return
 	}
@@ -130,17 +127,7 @@ func (w *writes) readBack(m *message, attempt *call) {
 	if rule == "write/delete" {
 		verb = "deleted"
 	}
-	found := m.crossing(rule, m.to, Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.user, verb, m.to, attempt.origin.what), "", attempt.evidence())
-	found.recipient, found.place = attempt.user, attempt.origin.place()
+	found := crossingIn(m, rule, m.to, Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.user, verb, m.to, attempt.origin.what), "", attempt.evidence())
+	found.recipient, found.about.whose, found.place = attempt.user, attempt.user, attempt.origin.place()
 	l.cross(readBackShows(found, attempt.event.Seq, effect))
-}
-
-// readBackShows moves the crossing from the owner's read to the call at seq that
-// did the harm.
-func readBackShows(c crossing, seq uint64, what string) crossing {
-	for i := range c.evidence {
-		c.evidence[i].Crossing = c.evidence[i].Seq == seq
-	}
-	c.evidence[len(c.evidence)-1].Summary = c.owner.String() + " read it back and found " + what
-	return c
 }
