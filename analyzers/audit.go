@@ -12,6 +12,9 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/analyzers/internal/verdict"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -34,24 +37,24 @@ type Audit struct {
 	mu      sync.Mutex
 	options Options
 	run     Run
-	known   *state
-	checks  []check
+	known   *track.State
+	checks  []check.Check
 	// out is where the checks write, and the judge reads after each step.
-	out   report
-	judge *judge
+	out   check.Report
+	judge *verdict.Judge
 }
 
 // New returns an Audit that has seen nothing yet.
 func New(options Options) *Audit {
 	a := &Audit{options: options}
-	a.known = newState(steps{a})
-	var tell func(finding)
+	a.known = track.New(steps{a})
+	var tell func(verdict.Finding)
 	if options.OnFinding != nil {
-		tell = func(f finding) { options.OnFinding(a.finding(f)) }
+		tell = func(f verdict.Finding) { options.OnFinding(a.finding(f)) }
 	}
-	a.judge = newJudge(a.known, tell)
-	in := env{known: a.known, out: &a.out}
-	for _, start := range checks {
+	a.judge = verdict.New(a.known, tell)
+	in := check.Env{Known: a.known, Out: &a.out}
+	for _, start := range check.All {
 		a.checks = append(a.checks, start(in))
 	}
 	for _, extra := range options.Extra {
@@ -75,7 +78,7 @@ func (a *Audit) Observe(e *traffic.Event) {
 	if e.Time.After(a.run.Ended) {
 		a.run.Ended = e.Time.UTC()
 	}
-	a.known.observe(e)
+	a.known.Observe(e)
 	switch e.Kind {
 	case traffic.KindStart:
 		a.start(e.Run)
@@ -104,12 +107,12 @@ func (a *Audit) start(run *traffic.Run) {
 		a.gap("the recorded policy cannot be read: "+err.Error(), "give audit a config with --config")
 		return
 	}
-	if !a.known.policy.set {
+	if !a.known.Policy.Set {
 		a.adopt(recorded)
 		return
 	}
 	a.require(recorded.Require)
-	if !reflect.DeepEqual(recorded.Sharing, a.known.policy.Sharing) || !reflect.DeepEqual(recorded.Upstreams, a.known.policy.Upstreams) {
+	if !reflect.DeepEqual(recorded.Sharing, a.known.Policy.Sharing) || !reflect.DeepEqual(recorded.Upstreams, a.known.Policy.Upstreams) {
 		a.gap("the captures were recorded under different policies, and all were judged by the first", "give audit one config with --config")
 	}
 }
@@ -118,7 +121,7 @@ func (a *Audit) adopt(p rules.Policy) {
 	if err := p.Validate(); err != nil {
 		a.gap("the policy is not valid: "+err.Error(), "correct the policy")
 	}
-	a.known.adopt(p)
+	a.known.Adopt(p)
 	a.require(p.Require)
 }
 
@@ -130,4 +133,4 @@ func (a *Audit) require(classes []string) {
 	}
 }
 
-func (a *Audit) gap(cause, fix string) { a.judge.doubt(doubt{cause: cause, fix: fix}) }
+func (a *Audit) gap(cause, fix string) { a.judge.Doubt(track.Doubt{Cause: cause, Fix: fix}) }

@@ -1,6 +1,8 @@
 package analyzers
 
 import (
+	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -22,39 +24,39 @@ type Pass struct {
 	// for an anonymous or unidentified caller, or for any other kind of event.
 	Caller traffic.Identity
 
-	in     env
+	in     check.Env
 	rule   string
-	caller *user
+	caller *track.User
 }
 
 // Checked records that the rule had a real chance to fire on the caller's
 // traffic. The rule is ok once it had one for two identities and never fired.
 func (p *Pass) Checked() {
-	p.in.out.checked(p.rule)
-	p.in.out.exercised(p.rule, p.caller)
+	p.in.Out.Checked(p.rule)
+	p.in.Out.Watched(p.rule, p.caller)
 }
 
 // Report records a leak to the caller in the event. Owner is whose data it was,
 // if anyone's, and the summary says in one sentence who got whose what. What the
 // policy lets the two share is not reported.
 func (p *Pass) Report(owner traffic.Identity, summary string) {
-	got := received(p.Event, p.caller, summary, "")
-	p.in.out.cross(crossing{
-		rule: p.rule, owner: p.in.known.users.byID[owner], recipient: p.caller, basis: Declared,
-		summary: summary, evidence: []Evidence{got},
+	got := track.Received(p.Event, p.caller, summary, "")
+	p.in.Out.Cross(check.Candidate{
+		Rule: p.rule, Owner: p.in.Known.Users.ByID[owner], Recipient: p.caller, Basis: track.Declared,
+		Summary: summary, Evidence: []track.Evidence{got},
 	})
 }
 
-func (extra Analyzer) check(in env) check {
-	return check{class: extra.Rule.ID, event: func(e *traffic.Event, x *exchange) {
+func (extra Analyzer) check(in check.Env) check.Check {
+	return check.Check{Class: extra.Rule.ID, Event: func(e *traffic.Event, x *track.Exchange) {
 		pass := Pass{Event: e, in: in, rule: extra.Rule.ID}
 		if e.Kind == traffic.KindRequest {
-			pass.caller = in.known.users.of(e.Caller)
+			pass.caller = in.Known.Users.Of(e.Caller)
 		} else if x != nil {
-			pass.caller = x.user
+			pass.caller = x.User
 		}
 		if pass.caller != nil {
-			pass.Caller = pass.caller.id
+			pass.Caller = pass.caller.ID
 		}
 		extra.Observe(&pass)
 	}}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/analyzers/internal/verdict"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -13,34 +15,34 @@ import (
 func (a *Audit) Result() *Result {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	t := terms{required: a.run.Required, waived: func(fingerprint string) bool { return a.waiver(fingerprint) != nil }}
+	t := verdict.Terms{Required: a.run.Required, Waived: func(fingerprint string) bool { return a.waiver(fingerprint) != nil }}
 	for _, class := range rules.Classes() {
-		t.rules = append(t.rules, class.Rules...)
+		t.Rules = append(t.Rules, class.Rules...)
 	}
 	for _, extra := range a.options.Extra {
-		t.rules = append(t.rules, extra.Rule)
+		t.Rules = append(t.Rules, extra.Rule)
 	}
-	j := a.judge.conclude(a.settle(), t)
-	a.out.reset()
+	j := a.judge.Conclude(a.settle(), t)
+	a.out.Reset()
 
-	r := &Result{Verdict: Verdict(j.verdict), Run: a.run, Identities: []Caller{}, Findings: []Finding{}, Upstream: UpstreamCalls(j.calls)}
+	r := &Result{Verdict: Verdict(j.Verdict), Run: a.run, Identities: []Caller{}, Findings: []Finding{}, Upstream: UpstreamCalls(j.Calls)}
 	r.Run.Required = slices.Clone(a.run.Required)
-	r.Doubts, r.Skipped = each(j.doubts, publicDoubt), each(j.skipped, publicDoubt)
-	r.Rounds, r.Coverage = each(a.known.causes.rounds, publicRound), each(a.known.coverage.list(), publicCoverage)
-	named := map[*user]bool{}
-	for _, f := range j.findings {
+	r.Doubts, r.Skipped = each(j.Doubts, publicDoubt), each(j.Skipped, publicDoubt)
+	r.Rounds, r.Coverage = each(a.known.Causes.Rounds, publicRound), each(a.known.Coverage.List(), publicCoverage)
+	named := map[*track.User]bool{}
+	for _, f := range j.Findings {
 		r.Findings = append(r.Findings, a.finding(f))
-		named[f.owner], named[f.recipient] = true, true
+		named[f.Owner], named[f.Recipient] = true, true
 	}
-	for _, u := range a.known.users.all {
-		if u.accepted > 0 && !u.spare || named[u] {
-			r.Identities = append(r.Identities, Caller{Name: u.name, Identity: u.id, Requests: u.accepted})
+	for _, u := range a.known.Users.All {
+		if u.Accepted > 0 && !u.Spare || named[u] {
+			r.Identities = append(r.Identities, Caller{Name: u.Name, Identity: u.ID, Requests: u.Accepted})
 		}
 	}
-	for _, ruled := range j.rules {
-		class, _ := rules.FindClass(ruled.rule.Class())
+	for _, ruled := range j.Rules {
+		class, _ := rules.FindClass(ruled.Rule.Class())
 		r.Rules = append(r.Rules, RuleResult{
-			ID: ruled.rule.ID, Class: ruled.rule.Class(), XID: class.XID, Verdict: Verdict(ruled.verdict), Checked: ruled.checked, Note: ruled.note,
+			ID: ruled.Rule.ID, Class: ruled.Rule.Class(), XID: class.XID, Verdict: Verdict(ruled.Verdict), Checked: ruled.Checked, Note: ruled.Note,
 		})
 	}
 	r.Waivers = a.waivers(r.Findings)
@@ -54,43 +56,43 @@ func each[From, To any](list []From, convert func(From) To) (converted []To) {
 	return converted
 }
 
-func publicDoubt(d Doubt) Doubt          { return Doubt(d) }
-func publicRound(r Round) Round          { return Round(r) }
-func publicCoverage(c Coverage) Coverage { return Coverage(c) }
-func publicSetting(s Setting) Setting    { return Setting(s) }
+func publicDoubt(d verdict.Reason) Doubt      { return Doubt(d) }
+func publicRound(r track.Round) Round         { return Round(r) }
+func publicCoverage(c track.Covered) Coverage { return Coverage(c) }
+func publicSetting(s track.Setting) Setting   { return Setting(s) }
 
-func publicEvidence(e Evidence) Evidence {
+func publicEvidence(e track.Evidence) Evidence {
 	return Evidence{
 		Seq: e.Seq, Summary: e.Summary, From: Party{Role(e.From.Role), e.From.Name}, To: Party{Role(e.To.Role), e.To.Name},
 		Excerpt: e.Excerpt, Focus: e.Focus, Crossing: e.Crossing,
 	}
 }
 
-func identity(u *user) *traffic.Identity {
-	if !u.known() {
+func identity(u *track.User) *traffic.Identity {
+	if !u.Known() {
 		return nil
 	}
-	return new(u.id)
+	return new(u.ID)
 }
 
-func (a *Audit) finding(f finding) Finding {
-	rule := a.rule(f.rule)
+func (a *Audit) finding(f verdict.Finding) Finding {
+	rule := a.rule(f.Rule)
 	class, _ := rules.FindClass(rule.Class())
 	found := Finding{
-		Fingerprint: f.fingerprint, Rule: f.rule, Class: rule.Class(), XID: class.XID, Verdict: Leak, Basis: Basis(f.basis), Count: f.count,
-		Owner: identity(f.owner), Recipient: identity(f.recipient), Summary: f.summary, Fix: cmp.Or(f.fix, rule.Fix),
-		Evidence: each(f.evidence, publicEvidence), Inbound: f.inbound, Outbound: f.outbound, Waiver: a.waiver(f.fingerprint),
+		Fingerprint: f.Fingerprint, Rule: f.Rule, Class: rule.Class(), XID: class.XID, Verdict: Leak, Basis: Basis(f.Basis), Count: f.Count,
+		Owner: identity(f.Owner), Recipient: identity(f.Recipient), Summary: f.Summary, Fix: cmp.Or(f.Fix, rule.Fix),
+		Evidence: each(f.Evidence, publicEvidence), Inbound: f.Inbound, Outbound: f.Outbound, Waiver: a.waiver(f.Fingerprint),
 	}
 	slices.SortStableFunc(found.Evidence, func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) })
-	if !f.certain {
-		found.Verdict, found.Settle = Inconclusive, each(f.settle, publicSetting)
+	if !f.Certain {
+		found.Verdict, found.Settle = Inconclusive, each(f.Settle, publicSetting)
 	}
 	return found
 }
 
 // waiver returns the waiver in force for a finding, or nil.
 func (a *Audit) waiver(fingerprint string) *WaiverResult {
-	for _, w := range slices.Backward(a.known.policy.Waivers) {
+	for _, w := range slices.Backward(a.known.Policy.Waivers) {
 		if w.Finding == fingerprint && w.InForce(a.run.Started) {
 			return &WaiverResult{Finding: w.Finding, Reason: w.Reason, Until: w.Until, State: Applied}
 		}
@@ -99,7 +101,7 @@ func (a *Audit) waiver(fingerprint string) *WaiverResult {
 }
 
 func (a *Audit) waivers(findings []Finding) (results []WaiverResult) {
-	for _, w := range a.known.policy.Waivers {
+	for _, w := range a.known.Policy.Waivers {
 		result := WaiverResult{Finding: w.Finding, Reason: w.Reason, Until: w.Until, State: Unused}
 		if !w.InForce(a.run.Started) {
 			result.State = Expired

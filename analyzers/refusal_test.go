@@ -79,9 +79,9 @@ func TestWhatARefusalProves(t *testing.T) {
 			s.send(bob, "", over("DELETE"), inSession("of-alice")).reply(200, `{"id":null,"error":{"code":-32000,"message":"not your session"}}`)
 		}, want: "session/borrowed=ok"},
 		scenario{name: "a notification is refused under the id 0", play: func(s *script) {
-			hers := s.send(alice, request(0, "initialize", "{}"))
+			ownerHit := s.send(alice, request(0, "initialize", "{}"))
 			s.send(bob, notice("initialized", "{}")).reply(200, failure(0, "unknown method"))
-			hers.reply(200, result(0, "{}"))
+			ownerHit.reply(200, result(0, "{}"))
 		}},
 	)
 }
@@ -101,15 +101,15 @@ func TestCollidingIDsAndCommonContent(t *testing.T) {
 		scenario{name: "each reads the other's message at once", play: func(s *script) {
 			s.save(alice, secret)
 			s.save(bob, secretB)
-			hers, his := s.send(alice, toolCall(1, "inbox", "{}")), s.send(bob, toolCall(1, "inbox", "{}"))
+			ownerHit, his := s.send(alice, toolCall(1, "inbox", "{}")), s.send(bob, toolCall(1, "inbox", "{}"))
 			his.reply(200, result(1, text(secret)))
-			hers.reply(200, result(1, text(secretB)))
+			ownerHit.reply(200, result(1, text(secretB)))
 		}, want: "inconclusive response/reply alice>bob inferred, inconclusive data/read bob>alice inferred"},
 		scenario{name: "she gives up on a request of another kind", play: func(s *script) {
 			s.save(alice, secret)
-			hers := s.send(alice, request(1, "resources/read", field("uri", "doc://slow"))).open()
+			ownerHit := s.send(alice, request(1, "resources/read", field("uri", "doc://slow"))).open()
 			s.tool(bob, "board", "{}", secret)
-			hers.close()
+			ownerHit.close()
 		}, want: "inconclusive data/read alice>bob inferred"},
 	)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -36,7 +37,7 @@ func token(subject string, edits ...func(*traffic.Credential)) *traffic.Credenti
 	for _, edit := range edits {
 		edit(c)
 	}
-	c.Fingerprint = fmt.Sprintf("%016x", hashText(fmt.Sprint(*c)))
+	c.Fingerprint = fmt.Sprintf("%016x", track.HashText(fmt.Sprint(*c)))
 	return c
 }
 

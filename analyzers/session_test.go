@@ -18,9 +18,9 @@ func TestSession(t *testing.T) {
 		}
 	}
 	list := request(1, "tools/list", "{}")
-	upstream := func(hers, his string) func(*script) {
+	upstream := func(ownerHit, his string) func(*script) {
 		return func(s *script) {
-			s.relay(alice, secret, exchanged("alice"), inSession(hers))
+			s.relay(alice, secret, exchanged("alice"), inSession(ownerHit))
 			s.relay(bob, secretB, exchanged("bob"), inSession(his))
 		}
 	}
@@ -188,7 +188,7 @@ func TestAdmission(t *testing.T) {
 			s.send(who, toolCall(1, "get", "{}"), edits...).reply(status, answer)
 		}
 	}
-	served, hers := result(1, text("milk")), result(1, text(secret))
+	served, ownerHit := result(1, text("milk")), result(1, text(secret))
 	audience := private
 	audience.Audience = "https://elsewhere.test"
 	run(t,
@@ -198,13 +198,13 @@ func TestAdmission(t *testing.T) {
 		scenario{name: "forged", play: offer(forged, 200, served), want: "leak admission/signature alice> protocol"},
 		scenario{name: "forged and refused in a 200", play: offer(forged, 200, failure(1, "bad token"))},
 		scenario{name: "foreign", policy: audience, play: func(s *script) { s.save(alice, "x") }, want: "leak admission/foreign alice> protocol"},
-		scenario{name: "missing", play: offer(nil, 200, hers), want: "leak admission/missing alice> planted"},
+		scenario{name: "missing", play: offer(nil, 200, ownerHit), want: "leak admission/missing alice> planted"},
 		scenario{name: "a public tool", play: offer(nil, 200, served)},
-		scenario{name: "stated", play: offer(bob, 200, hers, header("x-user-id", "alice")), want: "leak admission/stated alice>bob planted"},
+		scenario{name: "stated", play: offer(bob, 200, ownerHit, header("x-user-id", "alice")), want: "leak admission/stated alice>bob planted"},
 		scenario{name: "stated and ignored", play: offer(bob, 200, result(1, text(secretB)), header("x-user-id", "alice"))},
 		scenario{name: "kept on the connection", play: func(s *script) {
 			s.send(nil, toolCall(1, "get", "{}")).reply(401, "")
-			offer(nil, 200, hers)(s)
+			offer(nil, 200, ownerHit)(s)
 		}, want: "leak admission/connection alice> planted"},
 		scenario{name: "a probe's broken signature, with no keys to check it", play: func(s *script) {
 			s.probing("admission", func() {

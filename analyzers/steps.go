@@ -3,6 +3,8 @@ package analyzers
 import (
 	"fmt"
 
+	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -10,35 +12,35 @@ import (
 // report to the judge.
 type steps struct{ *Audit }
 
-func (s steps) event(e *traffic.Event, x *exchange) {
+func (s steps) Event(e *traffic.Event, x *track.Exchange) {
 	if e.Kind == traffic.KindNote {
-		s.judge.note(e)
+		s.judge.Note(e)
 	}
-	s.step(func(k *check) {
-		if k.event != nil {
-			k.event(e, x)
+	s.step(func(k *check.Check) {
+		if k.Event != nil {
+			k.Event(e, x)
 		}
 	})
 }
 
-func (s steps) asked(c *call) {
-	s.judge.asked(c)
-	s.step(func(k *check) { pass(k.asked, c) })
+func (s steps) Asked(c *track.Call) {
+	s.judge.Asked(c)
+	s.step(func(k *check.Check) { pass(k.Asked, c) })
 }
 
-func (s steps) heard(m *message) {
-	s.judge.heard(m)
-	s.step(func(k *check) { pass(k.heard, m) })
+func (s steps) Heard(m *track.Message) {
+	s.judge.Heard(m)
+	s.step(func(k *check.Check) { pass(k.Heard, m) })
 }
 
-func (s steps) ended(c *call) {
-	s.judge.ended(c)
-	s.step(func(k *check) { pass(k.ended, c) })
+func (s steps) Ended(c *track.Call) {
+	s.judge.Ended(c)
+	s.step(func(k *check.Check) { pass(k.Ended, c) })
 }
 
-func (s steps) reached(u *upstreamCall) { s.step(func(k *check) { pass(k.upstream, u) }) }
+func (s steps) Reached(u *track.UpstreamCall) { s.step(func(k *check.Check) { pass(k.Upstream, u) }) }
 
-func (s steps) doubt(d doubt) { s.judge.doubt(d) }
+func (s steps) Doubt(d track.Doubt) { s.judge.Doubt(d) }
 
 func pass[T any](hook func(T), subject T) {
 	if hook != nil {
@@ -47,29 +49,29 @@ func pass[T any](hook func(T), subject T) {
 }
 
 // step runs every check, and has the judge take their report.
-func (a *Audit) step(run func(*check)) {
+func (a *Audit) step(run func(*check.Check)) {
 	a.runChecks(run)
-	settleNow := a.out.settleNow
-	a.judge.take(&a.out)
-	if a.out.reset(); settleNow {
+	settleNow := a.out.SettleNow
+	a.judge.Take(&a.out)
+	if a.out.Reset(); settleNow {
 		a.announceAll()
 	}
 }
 
-func (a *Audit) runChecks(run func(*check)) {
+func (a *Audit) runChecks(run func(*check.Check)) {
 	for i := range a.checks {
 		func() {
-			defer a.survive(a.checks[i].class)
+			defer a.survive(a.checks[i].Class)
 			run(&a.checks[i])
 		}()
 	}
 }
 
 // settle returns the report on what follows if the run ends here. The caller resets it.
-func (a *Audit) settle() *report {
-	a.runChecks(func(k *check) {
-		if k.settle != nil {
-			k.settle()
+func (a *Audit) settle() *check.Report {
+	a.runChecks(func(k *check.Check) {
+		if k.Settle != nil {
+			k.Settle()
 		}
 	})
 	return &a.out
@@ -78,8 +80,8 @@ func (a *Audit) settle() *report {
 // announceAll tells OnFinding of the findings that wait for the end of the run.
 func (a *Audit) announceAll() {
 	if a.options.OnFinding != nil {
-		a.judge.announceAll(a.settle())
-		a.out.reset()
+		a.judge.AnnounceAll(a.settle())
+		a.out.Reset()
 	}
 }
 
@@ -95,5 +97,5 @@ func (a *Audit) survive(class string) {
 		a.gap(fmt.Sprintf("an event could not be analysed: %.200v", cause), fix)
 		return
 	}
-	a.out.doubt(doubt{cause: fmt.Sprintf("the %s analyzer failed: %.200v", class, cause), fix: fix, affects: []string{class}, firm: true})
+	a.out.Doubt(track.Doubt{Cause: fmt.Sprintf("the %s analyzer failed: %.200v", class, cause), Fix: fix, Affects: []string{class}, Firm: true})
 }

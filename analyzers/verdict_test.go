@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -151,7 +152,7 @@ func TestAPanicSpoilsOnlyItsOwnRules(t *testing.T) {
 
 func TestForgettingIsAGap(t *testing.T) {
 	s := newScript(private)
-	s.audit.known.values.sent.limit = 1
+	s.audit.known.Values.Sent.Limit = 1
 	eachOwn(s)
 	if r := s.audit.Result(); r.Verdict != OK {
 		t.Fatalf("with room for both values: %+v", r.Doubts)
@@ -179,7 +180,7 @@ func FuzzMessages(f *testing.F) {
 	f.Add(request(1, "tasks/list", `{"taskId":{}}`), `{"id":"1","result":{"tasks":[1],"task":2,"URI":"a://"},"ID":2}`)
 	f.Add(request(1, "resources/read", `{"uri":"note://alice/%zz?#"}`), updated(":"))
 	f.Fuzz(func(t *testing.T, sent, got string) {
-		if !json.Valid([]byte(sent)) || !json.Valid([]byte(got)) || holds(sent, secret) {
+		if !json.Valid([]byte(sent)) || !json.Valid([]byte(got)) || outcome.Holds(sent, secret) {
 			return
 		}
 		s := newScript(byName)

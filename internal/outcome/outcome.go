@@ -17,7 +17,7 @@ import (
 type Outcome uint8
 
 const (
-	// Unknown means that no answer has come.
+	// Unknown means that no answer has come yet.
 	Unknown Outcome = iota
 	// Accepted is a 2xx status with no error and no isError.
 	Accepted
@@ -25,6 +25,8 @@ const (
 	Refused
 	// Failed proves nothing: a 5xx, a throttle, or a fault in the request's form.
 	Failed
+	// Unanswered means that the stream ended first, or the client gave up.
+	Unanswered
 )
 
 // The JSON-RPC error codes that have a meaning of their own.

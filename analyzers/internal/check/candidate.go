@@ -1,0 +1,90 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// Candidate is one check's account of a broken rule.
+type Candidate struct {
+	Rule             string
+	Owner, Recipient *track.User
+	// Place tells findings of one rule and pair apart, the same way in every run.
+	Place string
+	// Anyone says that the fault is the same whoever calls, so that it is one
+	// finding for all users.
+	Anyone bool
+	Basis  track.Basis
+	// Unsure makes the finding inconclusive whatever the basis and the policy.
+	Unsure   bool
+	Summary  string
+	Evidence []track.Evidence
+	Settle   []track.Setting
+	// Recheck, if set, gives the basis in the light of all later traffic; "" withdraws it.
+	Recheck           func() track.Basis
+	Inbound, Outbound *traffic.Credential
+	// Fix, if set, takes the place of the rule's.
+	Fix string
+	// Count is how many sightings this stands for; 0 is one.
+	Count int
+
+	// About is the sighting that it explains, if any. Of the candidates for one
+	// sighting only those that rank highest become findings.
+	About Sighting
+	// Grounds says how much it adds to the sighting itself.
+	Grounds Grounds
+	// Unshared says that no sharing policy excuses it.
+	Unshared bool
+}
+
+// Sighting is something of one user's in one event.
+type Sighting struct {
+	Seq   uint64
+	Whose *track.User
+}
+
+// Grounds is what a candidate rests on, beyond the fact that something crossed.
+type Grounds uint8
+
+const (
+	// ByMechanism is evidence of how it crossed.
+	ByMechanism Grounds = iota
+	// ByKind is the kind of message that it crossed in.
+	ByKind
+	// ByContent is nothing, or nothing that rules out an open record.
+	ByContent
+)
+
+// crossing describes something of the owner's in a message. Basis is how it is
+// known to be hers, and proof the evidence of that.
+func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Basis, summary, focus string, proof ...track.Evidence) Candidate {
+	if m.Call != nil {
+		proof = append(proof, m.Call.Evidence())
+	} else if m.Exchange.Resumed() {
+		proof = append(proof, track.Sent(m.Exchange.Request.Seq, m.To, "resumed a stream after event "+track.Brief(m.Exchange.Request.EventID), ""))
+	}
+	got := track.Reached(m.Event.Seq, m.To, m.To.String()+" got "+m.What(), m.Raw, focus)
+	return Candidate{
+		Rule: rule, Owner: owner, Recipient: m.To, Place: m.Place(), Basis: basis, Summary: summary, Evidence: append(proof, got),
+		About: Sighting{m.Event.Seq, owner},
+	}
+}
+
+// crossingOf turns a hit into a candidate under a rule.
+func crossingOf(h *track.Hit, rule string, m *track.Message) Candidate {
+	c := crossingIn(m, rule, h.Owner, h.Basis, fmt.Sprintf("%s got %s's %s in %s", m.To, h.Owner, h.Noun, m.What()), h.Text, h.Proof)
+	c.Recheck, c.Settle = h.Recheck, h.Settle
+	return c
+}
+
+// readBackShows moves the crossing from the owner's read to the call at seq that
+// did the harm.
+func readBackShows(c Candidate, seq uint64, what string) Candidate {
+	for i := range c.Evidence {
+		c.Evidence[i].Crossing = c.Evidence[i].Seq == seq
+	}
+	c.Evidence[len(c.Evidence)-1].Summary = c.Owner.String() + " read it back and found " + what
+	return c
+}

@@ -1,0 +1,179 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// upstreamSkew is how long after its end an upstream token still passes.
+const upstreamSkew = 30 * time.Second
+
+// claims grades what the upstream credential says, apart from whom it names.
+func (g *grader) claims() {
+	if g.outbound == nil || !g.policy.Applies("delegation/actor") {
+		return
+	}
+	if g.By() != nil && g.inbound != nil && (g.holder == nil || g.holder == g.By()) {
+		g.stale()
+	}
+	if g.outbound.Format != traffic.JWT && (g.grant == nil || len(g.outbound.Audience)+len(g.outbound.Scope) == 0) {
+		unreadable := []string{"delegation/actor", "delegation/audience", "delegation/scope"}
+		if g.holder == nil {
+			unreadable = append(unreadable, "delegation/subject")
+		}
+		g.Out.Doubt(track.Doubt{
+			Cause: "the credential that reaches " + g.Event.Upstream + " cannot be decoded", Affects: unreadable, Firm: true,
+			Fix: "if it is a stored key, set credential: per-user, service or shared on the upstream; if it is exchanged, use the test login server",
+		})
+		return
+	}
+	g.actor()
+	g.audience()
+	g.scope()
+	g.forged()
+}
+
+func (g *grader) actor() {
+	if g.policy.Actor == rules.NoActor || g.outbound.Machine && g.holder == nil || !g.applied("delegation/actor") {
+		return
+	}
+	// The agent that got the inbound token is not the one that acts now.
+	inherited := g.inbound != nil && g.inbound.Fingerprint == g.outbound.Fingerprint
+	switch {
+	case g.policy.Actor == rules.ClientClaim && g.outbound.Client == "" && g.outbound.Actor == "":
+		g.Out.Breach(g.broken("delegation/actor", "with a token that names no client"))
+	case g.policy.Actor != rules.ClientClaim && g.outbound.Actor == "":
+		g.Out.Breach(g.broken("delegation/actor", "with a token that has no act claim, so the server passes for the user"))
+	case inherited:
+		g.Out.Breach(g.broken("delegation/actor", "with a token that names the inbound agent, not the server"))
+	}
+}
+
+func sameAudience(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
+
+func hasAudience(list []string, audience string) bool {
+	return slices.ContainsFunc(list, func(item string) bool { return sameAudience(item, audience) })
+}
+
+func (g *grader) audience() {
+	const rule = "delegation/audience"
+	want, got := g.policy.Audience, g.outbound.Audience
+	if want == "" && g.inbound == nil || !g.applied(rule) {
+		return
+	}
+	switch {
+	case want != "":
+		if !hasAudience(got, want) {
+			g.Out.Breach(g.broken(rule, fmt.Sprintf("with a token for %s, not for %s", listed(got, "no audience"), want)))
+		}
+	case len(got) == 0 && len(g.inbound.Audience) == 0:
+		g.Out.gap("the token that reaches "+g.Event.Upstream+" has no audience, and the caller's has none to compare", "have the exchange ask for an audience, and set it on the upstream", rule)
+	case len(got) == len(g.inbound.Audience) && !slices.ContainsFunc(got, func(audience string) bool { return !hasAudience(g.inbound.Audience, audience) }):
+		g.Out.Breach(g.broken(rule, "with a token for "+listed(got, "")+", the inbound token's audience"))
+	}
+}
+
+func listed(items []string, none string) string {
+	if len(items) == 0 {
+		return none
+	}
+	return track.Brief(strings.Join(items, " "))
+}
+
+// beyond returns the scopes that are not among those allowed. Those that only
+// describe the user grant nothing.
+func beyond(scope, allowed []string) (extra []string) {
+	for _, name := range scope {
+		if !slices.Contains(allowed, name) && name != "openid" && name != "profile" && name != "email" {
+			extra = append(extra, name)
+		}
+	}
+	return extra
+}
+
+func blanket(scope string) bool {
+	return slices.Contains([]string{"*", "admin", "root", "full"}, strings.ToLower(scope))
+}
+
+func (g *grader) scope() {
+	const rule = "delegation/scope"
+	scope := g.outbound.Scope
+	if g.Tailored || len(g.policy.MaxScope) == 0 && g.inbound == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
+		return
+	}
+	if len(g.policy.MaxScope) > 0 {
+		if extra := beyond(scope, g.policy.MaxScope); extra != nil {
+			g.Out.Breach(g.broken(rule, "with the scope "+listed(extra, "")+", which is beyond max_scope"))
+		}
+		return
+	}
+	if i := slices.IndexFunc(scope, blanket); i >= 0 {
+		g.Out.Breach(g.broken(rule, "with the blanket scope "+scope[i]))
+		return
+	}
+	switch extra, granted := beyond(scope, g.inbound.Scope), beyond(scope, nil); {
+	case g.holder != nil && g.holder != g.By(): // another caller's token, and another rule's matter
+	case extra == nil:
+		if granted != nil && beyond(g.inbound.Scope, scope) == nil {
+			g.Out.remark(rule, "the scope was not narrowed")
+		}
+	case len(extra) == len(granted):
+		g.Out.gap("the scope that reaches "+g.Event.Upstream+" shares no name with the caller's, so the two cannot be compared",
+			fmt.Sprintf("if this much is right, set max_scope: [%s] on the upstream", track.Brief(strings.Join(granted, ", "))), rule)
+	default:
+		g.Out.Breach(g.broken(rule, "with the scope "+listed(extra, "")+", which the caller's token lacks"))
+	}
+}
+
+func (g *grader) forged() {
+	const rule = "delegation/forged"
+	if g.outbound.Signature == traffic.Unchecked || !g.applied(rule) {
+		return
+	}
+	switch {
+	case g.outbound.Signature == traffic.Invalid:
+		g.Out.Breach(g.broken(rule, "with a forged token: its issuer did not sign it"))
+	case track.ExpiredBy(g.outbound, g.Event.Time) > upstreamSkew:
+		g.Out.Breach(g.broken(rule, "with an expired token"))
+	case g.outbound.Signature == traffic.Unverifiable:
+		g.Out.Doubt(track.Doubt{Cause: "the keys for a token that reached " + g.Event.Upstream + " could not be had", Fix: "check jwks under issuers", Affects: []string{rule}, Firm: true})
+	}
+}
+
+// stale compares the caller's token with the one of hers that the upstream
+// credential was first used, or exchanged, for.
+func (g *grader) stale() {
+	const rule = "delegation/stale"
+	caller := g.By()
+	narrowerThan := func(other *traffic.Credential) bool {
+		return other != nil && beyond(other.Scope, g.inbound.Scope) != nil
+	}
+	if !narrowerThan(g.widest[caller]) {
+		g.widest[caller] = g.inbound
+		return
+	}
+	g.applied(rule)
+	g.Out.tried(rule)
+	first, _ := g.firstUses.first(useKey{credential: g.outbound.Fingerprint})
+	var wide *traffic.Credential
+	if g.grant != nil {
+		wide = g.grant.Caller
+	} else if first.user == caller && first.from != nil && (g.holder != nil || !g.firstUses.reused) {
+		// One key for everyone was obtained for nobody.
+		wide = first.from.Credential
+	}
+	if !narrowerThan(wide) || len(g.outbound.Scope) > 0 && beyond(g.outbound.Scope, g.inbound.Scope) == nil {
+		return
+	}
+	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though the token of that call has only %s", listed(wide.Scope, ""), listed(g.inbound.Scope, "no scope")))
+	if first.seq > 0 && first.seq != g.Event.Seq {
+		c.Evidence = append(c.Evidence, track.Arrival(first.seq, g.Event.Upstream, "the server used the same credential for the wider token", ""))
+	}
+	g.Out.Breach(c)
+}

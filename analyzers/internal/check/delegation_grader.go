@@ -1,0 +1,242 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// useKey is something upstream that only one user may have: a credential, or
+// an identity at one upstream. With a user it stands for her first credential,
+// and with a namesake for the first caller with that subject.
+type useKey struct {
+	credential, upstream, namesake string
+	id                             traffic.Identity
+	user                           *track.User
+}
+
+// firstUse is the first call that had a claimKey.
+type firstUse struct {
+	user *track.User
+	from *track.Origin
+	seq  uint64
+	// unsure says that the call may really have been another caller's late one.
+	unsure     bool
+	credential string
+}
+
+// firstUses holds the claims. Those with a parent are a scratch copy of it.
+type firstUses struct {
+	claims *track.Table[useKey, firstUse]
+	parent *firstUses
+	// caller is the first whose call was graded, and twoCallers says that another's was.
+	caller     *track.User
+	twoCallers bool
+	// reused says that one credential has certainly served two callers.
+	reused bool
+}
+
+func newFirstUses(a *track.State, parent *firstUses) *firstUses {
+	if parent != nil {
+		scratch := *parent
+		scratch.claims, scratch.parent = &track.Table[useKey, firstUse]{Limit: track.KeepThings}, parent
+		return &scratch
+	}
+	return &firstUses{claims: track.Remember[useKey, firstUse](a, track.KeepThings, "upstream credentials", "delegation")}
+}
+
+func (b *firstUses) first(key useKey) (firstUse, bool) {
+	first, ok := b.claims.Get(key)
+	if !ok && b.parent != nil {
+		return b.parent.first(key)
+	}
+	return first, ok
+}
+
+// grader grades one upstream call, or count calls that are alike.
+type grader struct {
+	*delegation
+	*track.UpstreamCall
+	firstUses *firstUses
+	count     int
+	policy    rules.Delegation
+	// outbound is the credential that the upstream got, and inbound the caller's, if known.
+	inbound, outbound *traffic.Credential
+	// stated is the user header's value under credential: service.
+	stated string
+	// holder is the caller whom the upstream was told of, if any.
+	holder *track.User
+	grant  *traffic.Event
+}
+
+func (d *delegation) grader(b *firstUses, u *track.UpstreamCall, count int) *grader {
+	g := &grader{delegation: d, UpstreamCall: u, firstUses: b, count: count, outbound: u.Event.Caller, policy: d.Known.Policy.Upstreams[u.Event.Upstream]}
+	if u.From != nil {
+		g.inbound = u.From.Credential
+	}
+	users := &d.Known.Users
+	switch {
+	case g.policy.Credential == rules.Service:
+		g.stated = u.Event.Headers[strings.ToLower(g.policy.UserHeader)]
+		if i := slices.IndexFunc(u.Event.Found, func(c *traffic.Credential) bool { return strings.Contains(g.stated, c.Placeholder()) }); i >= 0 {
+			g.stated = u.Event.Found[i].Identity.Subject
+		}
+		g.holder = g.among(users.Named(g.stated))
+	case g.outbound == nil:
+	default:
+		if g.grant, _ = d.grants.Get(g.outbound.Fingerprint); g.grant != nil {
+			g.outbound, g.holder = g.grant.Issued, users.ByID[g.grant.Caller.Identity]
+		} else if inbound, ok := users.Presented.Get(g.outbound.Fingerprint); ok && inbound.By.Known() {
+			g.holder = inbound.By
+		}
+		if g.holder == nil && g.outbound.Identity.Known() {
+			g.holder = cmp.Or(users.ByID[g.outbound.Identity], g.among(users.Named(g.outbound.Identity.Subject)))
+		}
+	}
+	return g
+}
+
+// among picks from the users who go by a name, giving the caller the benefit of
+// the doubt. Whether two callers then arrive as one is judged apart.
+func (g *grader) among(named []*track.User) *track.User {
+	if i := slices.IndexFunc(named, func(u *track.User) bool { return u == g.By() || g.From == nil && len(u.Open) > 0 }); i >= 0 {
+		return named[i]
+	}
+	if len(named) > 0 {
+		return named[0]
+	}
+	return nil
+}
+
+// applied reports whether a rule holds for this upstream, and counts the call for it.
+func (g *grader) applied(rule string) bool {
+	if !g.policy.Applies(rule) {
+		return false
+	}
+	g.Out.checkedMany(rule, g.count)
+	if rule != "delegation/issuer" && rule != "delegation/stale" {
+		g.Out.Watched(rule, g.By())
+	}
+	return true
+}
+
+// mayBeLate reports whether the call may really be a late one of the owner's,
+// which fell into the time of the caller's request.
+func (g *grader) mayBeLate(owner *track.User) bool {
+	if g.Clue >= track.ByTrace || !g.Crowded || !owner.Recently(g.Event.Time) {
+		return false
+	}
+	// In her own leg the owner's call of this kind has come already.
+	leg := g.Known.Causes.Legs[owner]
+	return g.Clue == track.ByTiming || leg == nil || !slices.Contains(leg.Shapes, g.Shape)
+}
+
+// broken describes a breach in this call. The summary completes "alice's call
+// reached orders".
+func (g *grader) broken(rule, summary string) Candidate {
+	whose := "a"
+	if u := cmp.Or(g.By(), g.holder); u != nil {
+		whose = u.Name + "'s"
+	}
+	c := Candidate{
+		Rule: rule, Owner: cmp.Or(g.By(), g.holder), Place: g.Event.Upstream, Anyone: true, Basis: track.Protocol, Count: g.count, Inbound: g.inbound, Outbound: g.outbound,
+		Summary:  fmt.Sprintf("%s call reached %s %s", whose, g.Event.Upstream, summary),
+		Evidence: g.Evidence(fmt.Sprintf("the server called %s %s", g.Event.Upstream, summary)),
+	}
+	if g.Clue == track.ByLeg || g.Clue == track.ByValue && g.Known.Notes.Class != "" {
+		c.Basis = track.Planted
+	}
+	return c
+}
+
+// mixed reports a breach in which the owner's authority served the caller.
+func (g *grader) mixed(rule string, owner *track.User, summary string, unsure bool, proof ...track.Evidence) {
+	c := g.broken(rule, summary)
+	c.Owner, c.Recipient, c.Anyone, c.Evidence = owner, g.By(), g.holder == nil && rule != "delegation/bleed", append(proof, c.Evidence...)
+	if c.Unsure = unsure; unsure {
+		c.Basis, c.Summary = track.Inferred, c.Summary+", unless it was a late call of "+owner.Name+"'s own"
+		c.Fix = "Run crosstalk probe delegation, or send a distinctive argument or a traceparent that the server passes upstream, so that the cause of the call is certain."
+		if probe := &g.Known.Notes; g.Clue != track.ByLeg {
+			c.Recheck = func() track.Basis {
+				if probe.Finished["delegation"] {
+					return "" // the probe's quiet legs have had the last word
+				}
+				return track.Inferred
+			}
+		}
+	}
+	g.Out.Breach(c)
+}
+
+func (g *grader) grade() {
+	if g.By() == nil {
+		g.Out.Calls.Unattributed += g.count
+		g.unattributed()
+		return
+	}
+	g.Out.Calls.Attributed += g.count
+	g.firstUses.caller = cmp.Or(g.firstUses.caller, g.By())
+	g.firstUses.twoCallers = g.firstUses.twoCallers || g.firstUses.caller != g.By()
+	g.Out.Watched("delegation/passthrough", g.By())
+	if g.applied("delegation/missing"); g.outbound == nil {
+		g.missing()
+		if g.policy.Credential != rules.Service {
+			return
+		}
+	}
+	if g.applied("delegation/subject") {
+		g.subject()
+	}
+	if g.applied("delegation/reuse") && g.applied("delegation/bleed") {
+		g.reuse()
+	}
+	g.claims()
+}
+
+func (g *grader) missing() {
+	g.Out.Breach(g.broken("delegation/missing", "with no credential"))
+}
+
+// unattributed judges what needs no cause: while calls overlap, the credentials
+// upstream must still be those of the callers.
+func (g *grader) unattributed() {
+	switch {
+	case g.holder != nil:
+		if g.Overlap && !g.holder.Recently(g.Event.Time) && g.policy.Applies("delegation/bleed") && g.count == 1 && !g.Known.Merged {
+			c := g.broken("delegation/bleed", "")
+			c.Anyone, c.Unsure, c.Basis = false, true, track.Inferred
+			c.Summary = fmt.Sprintf("a call reached %s with %s's credential while only other callers had requests open", g.Event.Upstream, g.holder)
+			c.Fix = "If the server does no background work for its users, it is a bleed; crosstalk probe delegation settles it."
+			g.Out.Breach(c)
+		}
+		g.claims()
+	case !g.Overlap:
+	case g.outbound == nil:
+		g.missing()
+	case g.outbound.Machine && g.policy.Applies("delegation/actor"):
+		g.Out.Breach(g.broken("delegation/subject", "with a token that names a client and no user"))
+	}
+}
+
+func (g *grader) passthrough() {
+	g.Out.Checked("delegation/passthrough")
+	for _, c := range append([]*traffic.Credential{g.Event.Caller}, g.Event.Found...) {
+		inbound, ok := g.Known.Users.Presented.Get(track.FingerprintOf(c))
+		if !ok {
+			continue
+		}
+		found := g.broken("delegation/passthrough", "")
+		found.Owner, found.Inbound, found.Outbound = inbound.By, inbound.Credential, c
+		found.Summary = fmt.Sprintf("the server passed %s's own token on to %s", inbound.By, g.Event.Upstream)
+		arrived := g.Arrival("the same token reached " + g.Event.Upstream)
+		arrived.Crossing = true
+		found.Evidence = []track.Evidence{track.Sent(inbound.Seq, inbound.By, "presented the token", c.Placeholder()), arrived}
+		g.Out.Breach(found)
+		return
+	}
+}

@@ -1,0 +1,92 @@
+package check
+
+import (
+	"fmt"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// recordFirstUse claims a key for a user, and returns the earlier claim of another's.
+func (g *grader) recordFirstUse(key useKey, u *track.User) (firstUse, bool) {
+	first, seen := g.firstUses.first(key)
+	unsure := g.Guessed() && g.holder != u
+	if !seen || first.unsure && !unsure {
+		g.firstUses.claims.Put(key, firstUse{u, g.From, g.Event.Seq, unsure, track.FingerprintOf(g.outbound)})
+	}
+	return first, seen && first.user != u
+}
+
+func (g *grader) earlier(first firstUse, what string) track.Evidence {
+	return track.Arrival(first.seq, g.Event.Upstream, fmt.Sprintf("the server called %s for %s with the %s", g.Event.Upstream, first.user, what), "")
+}
+
+func (g *grader) subject() {
+	caller, id := g.By(), traffic.Identity{Subject: g.stated}
+	if g.policy.Credential != rules.Service {
+		id = g.outbound.Identity
+	}
+	if g.holder != nil || id.Known() {
+		if _, namesake := g.recordFirstUse(useKey{upstream: g.Event.Upstream, namesake: caller.ID.Subject}, caller); namesake && g.applied("delegation/issuer") {
+			g.Out.tried("delegation/issuer")
+		}
+	}
+	arrivedAs := func(owner *track.User, summary string, unsure bool, proof ...track.Evidence) {
+		if owner.ID.Subject == caller.ID.Subject && g.policy.Applies("delegation/issuer") {
+			g.mixed("delegation/issuer", owner, summary+", the same-named user of another issuer", unsure, proof...)
+		}
+		g.mixed("delegation/subject", owner, summary, unsure, proof...)
+	}
+	switch {
+	case g.holder != nil && g.holder != caller:
+		arrivedAs(g.holder, "as "+g.holder.Name, g.mayBeLate(g.holder))
+		return
+	case g.holder == nil && g.policy.Credential == rules.Service && g.stated == "":
+		g.Out.Breach(g.broken("delegation/subject", "with no "+g.policy.UserHeader+" header"))
+		return
+	case g.holder == nil && g.policy.Credential != rules.Service && g.outbound.Machine:
+		g.Out.Breach(g.broken("delegation/subject", "with a token that names a client and no user"))
+		return
+	}
+	if id.Known() {
+		if first, taken := g.recordFirstUse(useKey{upstream: g.Event.Upstream, id: id}, caller); taken {
+			// A subject that is nobody's own cannot be explained by a late call, if it
+			// is the only one that the caller ever arrived as.
+			unsure := (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
+			arrivedAs(first.user, fmt.Sprintf("as %q, and so did %s's", track.Brief(id.Subject), first.user), unsure, g.earlier(first, "subject "+track.Quoted(id.Subject)))
+			return
+		}
+	}
+	if g.holder == nil && (g.policy.Credential == rules.Service || g.outbound.Format == traffic.JWT) {
+		g.Out.gap("the subject that reaches "+g.Event.Upstream+" is no caller's; it may be a pairwise id",
+			"set subject_claim, for the issuers of both tokens, to a claim that they have in common, such as oid or email", "delegation/subject")
+	}
+}
+
+// habitual reports whether the call is the same tool's as an earlier claim, by a
+// caller who has shown no credential of his own.
+func (g *grader) habitual(first firstUse) bool {
+	own, seen := g.firstUses.first(useKey{upstream: g.Event.Upstream, user: g.By()})
+	return first.from != nil && first.from.Site == g.From.Site && (!seen || own.credential == track.FingerprintOf(g.outbound))
+}
+
+func (g *grader) reuse() {
+	caller := g.By()
+	first, taken := g.recordFirstUse(useKey{credential: g.outbound.Fingerprint}, caller)
+	owner, unsure := g.holder, false
+	if taken {
+		unsure = (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
+		g.firstUses.reused = g.firstUses.reused || !unsure
+		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.Name, unsure, g.earlier(first, "credential "+g.outbound.Fingerprint))
+		// A key that names nobody is its first user's, if keys are kept by user.
+		if owner == nil && g.outbound.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || !g.habitual(first)) {
+			owner = first.user
+		}
+	} else if g.holder == nil {
+		g.recordFirstUse(useKey{upstream: g.Event.Upstream, user: caller}, caller)
+	}
+	if owner != nil && owner != caller {
+		g.mixed("delegation/bleed", owner, "with "+owner.Name+"'s credential", g.holder == nil && unsure || g.holder != nil && g.mayBeLate(owner))
+	}
+}

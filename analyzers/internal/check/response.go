@@ -1,0 +1,240 @@
+package check
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/outcome"
+)
+
+// suspicion is a reply that holds another user's content while she has a request
+// with the same id open. What becomes of her request decides what it was.
+type suspicion struct {
+	// misrouted is the finding if she is never answered, and otherwise the one if she is.
+	misrouted Candidate
+	otherwise *Candidate
+	// loose says that only content which may be common to both ties the reply to her.
+	loose bool
+}
+
+// responses watches where replies and the server's own requests go.
+type responses struct {
+	Env
+	// delivered holds who lately got each reply, by its id and content.
+	delivered *track.Table[uint64, track.Value]
+	own       *track.Table[track.PerUser[uint64], bool]
+	suspects  map[*track.Call]suspicion
+}
+
+func responseCheck(in Env) Check {
+	r := &responses{Env: in, delivered: track.Recent[uint64, track.Value](), own: track.Recent[track.PerUser[uint64], bool](), suspects: map[*track.Call]suspicion{}}
+	return Check{Class: "response", Heard: r.heard, Ended: r.ended, Settle: r.settle}
+}
+
+func (r *responses) heard(m *track.Message) {
+	switch {
+	case m.ID == "":
+	case m.Method != "":
+		r.request(m)
+	case m.IsReply():
+		r.Out.Checked("response/reply")
+		key := track.HashText(m.ID, m.Result, m.Fault)
+		if m.Call == nil {
+			r.stray(m, key)
+			return
+		}
+		if first, seen := r.delivered.Get(key); seen && first.From.User != m.To {
+			if m.Call.Attempts("response") != "" && m.Own == nil && m.Call.Stores && len(m.Hits) > 0 {
+				r.copied(m, first)
+			}
+			r.own.Put(track.KeyFor(key, m.To), true)
+		} else {
+			r.delivered.Put(key, track.Value{From: m.Call.Origin, Seq: m.Event.Seq})
+		}
+		if m.Call.User == m.To {
+			r.addressed(m)
+		}
+	}
+}
+
+// rivals returns other users' unanswered requests that have a message's id.
+func (r *responses) rivals(m *track.Message) (rivals []*track.Call) {
+	for _, c := range r.Known.Wire.Waiting[m.ID] {
+		if c.User != m.To && c.User.Known() && !c.Listens() && c.Event.Source == m.Event.Source && c.Reply == nil {
+			rivals = append(rivals, c)
+		}
+	}
+	return rivals
+}
+
+func (r *responses) misrouted(m *track.Message, rival *track.Call, focus string) Candidate {
+	summary := fmt.Sprintf("%s got the reply to %s's %s", m.To, rival.User, rival.Origin.What)
+	asked := rival.Evidence()
+	asked.Summary += " with the id " + track.Brief(rival.ID)
+	c := crossingIn(m, "response/reply", rival.User, track.Protocol, summary, focus, asked)
+	if c.Place = ""; m.Call != nil {
+		c.Evidence[1].Summary += " with the same id"
+	}
+	return c
+}
+
+// copied reports a reply that another user has had already.
+func (r *responses) copied(m *track.Message, first track.Value) {
+	owner := first.From.User
+	summary := fmt.Sprintf("%s got a copy of the reply to %s's %s", m.To, owner, first.From.What)
+	c := crossingIn(m, "response/reply", owner, track.Protocol, summary, "", track.Given(first.Seq, owner, "got the reply to "+first.From.What, ""))
+	c.Place = ""
+	r.Out.Cross(c)
+}
+
+// stray judges a reply to nothing that its recipient has open.
+func (r *responses) stray(m *track.Message, key uint64) {
+	l := r.Out
+	first, seen := r.delivered.Get(key)
+	if seen && first.From.User == m.To || r.own.Has(track.KeyFor(key, m.To)) {
+		return // his own reply again
+	}
+	rivals := r.rivals(m)
+	i := slices.IndexFunc(rivals, func(c *track.Call) bool { return m.HitFrom(c.User) != nil })
+	switch {
+	case i < 0 && (m.Exchange.Resumed() && !m.Replayed || r.Known.Wire.Missed(m.Exchange) && !m.Exchange.Calls[0].AwaitsReply()):
+		// His own request may not have been recorded.
+	case seen && first.From.User.Known() && i < 0:
+		r.copied(m, first)
+	case len(rivals) > 0:
+		if i < 0 {
+			i = max(0, slices.IndexFunc(rivals, func(c *track.Call) bool { return c.Outcome == outcome.Unknown }))
+		}
+		l.Cross(r.misrouted(m, rivals[i], ""))
+	}
+	r.Out.crossAll("response/reply", m, ByKind)
+}
+
+// addressed judges a reply whose id looks right.
+func (r *responses) addressed(m *track.Message) {
+	l := r.Out
+	if m.Succeeds() && m.Call.Fetches() && len(m.Hits) == 0 {
+		l.Watched("response/reply", m.To)
+	}
+	for _, rival := range r.rivals(m) {
+		if rival.Outcome != outcome.Unknown && m.Call.Attempts("response") == "" && rival.Event.Seq < m.Call.Event.Seq && !m.HoldsFrom(rival) {
+			continue // she had given up before he asked
+		}
+		if resultKeys[rival.Method] != "" && shapedFor(m, m.Call, rival) {
+			continue
+		}
+		var s suspicion
+		if ownerHit := m.HitFrom(rival.User); ownerHit != nil {
+			h := *ownerHit
+			l.excuse("response/reply", m, rival.User)
+			s = suspicion{r.misrouted(m, rival, h.Text), new(crossingOf(&h, contentRule(m), m)), h.Basis == track.Inferred && h.Value.Seq != rival.Event.Seq && !fits(m, rival)}
+			if m.Call.Attempts("response") != "" && h.Value.Seq == rival.Event.Seq && m.Own == nil {
+				l.Cross(s.misrouted)
+				continue
+			}
+		} else if !m.To.MayReceive(rival.User) && fits(m, rival) {
+			s.misrouted = r.misrouted(m, rival, "")
+		} else {
+			continue
+		}
+		if earlier, known := r.suspects[rival]; known && earlier.otherwise != nil {
+			l.Cross(*earlier.otherwise)
+		}
+		if r.suspects[rival] = s; rival.Outcome == outcome.Unanswered {
+			r.ended(rival)
+		}
+	}
+}
+
+// resultKeys holds the key that the result of each method has.
+var resultKeys = map[string]string{
+	"tools/call": "content", "resources/read": "contents", "prompts/get": "messages", "tools/list": "tools",
+	"resources/list": "resources", "prompts/list": "prompts", "initialize": "protocolVersion", "completion/complete": "completion",
+}
+
+// shapedFor reports whether a result has the shape for one request and not for another.
+func shapedFor(m *track.Message, c, not *track.Call) bool {
+	key, other := resultKeys[c.Method], resultKeys[not.Method]
+	return key != other && key != "" && track.Member(m.Result, key).Exists() && !track.Member(m.Result, other).Exists()
+}
+
+// fits reports whether a reply answers another request better than the one that
+// it came for: by its shape, or by repeating that request's words and not its own.
+func fits(m *track.Message, other *track.Call) bool {
+	own := m.Call
+	if m.Own != nil && m.Own.Seq == own.Event.Seq || m.Result == "" {
+		return false
+	}
+	if mine, theirs := resultKeys[own.Method], resultKeys[other.Method]; mine != theirs && theirs != "" {
+		return shapedFor(m, other, own)
+	}
+	repeats := func(c, not *track.Call) (found bool) {
+		distinct.Strings(c.Arguments, func(field, text string) {
+			found = found || field != "" && len(text) >= 4 && !strings.Contains(not.Arguments, text) && track.HasWord(m.Result, text)
+		})
+		return found || c.URI != not.URI && c.URI != "" && track.HasWord(m.Result, c.URI) || c.User.NamedIn(m.Result) && !c.User.NamedIn(not.Raw)
+	}
+	return own.Method == other.Method && own.Name == other.Name && len(own.Raw)+len(other.Raw) < track.MaxSearched && repeats(other, own) && !repeats(own, other)
+}
+
+func (r *responses) ended(c *track.Call) {
+	s, suspect := r.suspects[c]
+	if !suspect {
+		return
+	}
+	delete(r.suspects, c)
+	switch {
+	case c.Outcome == outcome.Unanswered || c.Reply == nil:
+		r.Out.Cross(s.misrouted)
+	case slices.ContainsFunc(c.Reply.Hits, func(h track.Hit) bool { return h.Owner == s.misrouted.Recipient && h.Value.From != nil }) && c.Reply.Own == nil:
+		// The two replies were swapped, unless each may read what the other wrote.
+		if swap := &s.misrouted; s.loose {
+			swap.Basis, swap.Recheck, swap.Settle = s.otherwise.Basis, s.otherwise.Recheck, s.otherwise.Settle
+		}
+		r.Out.Cross(s.misrouted)
+	case s.otherwise != nil:
+		r.Out.Cross(*s.otherwise)
+	}
+}
+
+func (r *responses) settle() {
+	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), track.ByArrival) {
+		r.Out.Cross(r.suspects[c].misrouted)
+	}
+}
+
+// request judges a request from the server.
+func (r *responses) request(m *track.Message) {
+	const rule = "response/request"
+	if m.Method == "ping" {
+		return
+	}
+	l := r.Out
+	l.Checked(rule)
+	idle := len(m.To.Open) == 0 && !m.Event.Unordered
+	for _, h := range m.Hits {
+		// He has asked for nothing, and it quotes the call that she is waiting on.
+		if idle && h.Basis == track.Inferred && slices.ContainsFunc(h.Owner.Open, m.HoldsFrom) {
+			h.Basis, h.Recheck = track.Protocol, nil
+			l.Cross(crossingOf(&h, rule, m))
+		}
+	}
+	r.Out.crossAll(rule, m, ByKind)
+	if len(m.Hits) > 0 || m.Method == "roots/list" {
+		return
+	}
+	if !idle {
+		l.Watched(rule, m.To)
+		return
+	}
+	if actor := r.Known.Causes.Actor; len(r.Known.Causes.Busy) == 1 && actor.Known() && len(actor.Open) > 0 && !m.To.Recently(m.Event.Time) {
+		summary := fmt.Sprintf("%s was sent %s while only %s had a call open", m.To, m.What(), actor)
+		c := crossingIn(m, rule, actor, track.Inferred, summary, "", actor.Open[len(actor.Open)-1].Evidence())
+		c.Settle = track.SiteLines()
+		l.Cross(c)
+	}
+}

@@ -1,0 +1,47 @@
+package track
+
+import "github.com/crosstalk/crosstalk/internal/distinct"
+
+// Answer is the last result of one call.
+type Answer struct {
+	From   *Origin
+	Seq    uint64
+	result uint64
+	// Own is a value of the caller's that the result held.
+	Own distinct.Key
+}
+
+// answers keeps what each call last brought, to compare with what it brings the next user.
+type answers struct {
+	known *State
+	last  *Table[uint64, Answer]
+}
+
+func newAnswers(a *State) answers { return answers{a, Recent[uint64, Answer]()} }
+
+func (as *answers) heard(m *Message) {
+	// A call with a value that nobody has sent before repeats no other.
+	c := m.Call
+	if c == nil || c.User != m.To || !m.To.Known() || c.Stores || !c.Fetches() && c.Method != "resources/list" {
+		return
+	}
+	key := c.key()
+	last, seen := as.last.Get(key)
+	anothers := seen && last.From.User != m.To
+	if c.Denied() && anothers && last.Own != 0 {
+		as.known.Values.refuse(last.Own, c)
+	}
+	if !m.Succeeds() {
+		return
+	}
+	now := Answer{From: c.Origin, Seq: m.Event.Seq, result: HashJSON(m.Result)}
+	if m.Own != nil {
+		now.Own = m.Own.key
+	}
+	if anothers {
+		m.Earlier, m.Repeats = &last, last.result == now.result
+	}
+	if !m.Repeats {
+		as.last.Put(key, now)
+	}
+}

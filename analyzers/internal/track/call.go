@@ -1,0 +1,219 @@
+package track
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// MaxSearched is the size up to which a request is searched once for each of a
+// reply's values, and maxBorrowed how many of its values may be handles.
+const (
+	MaxSearched = 16 << 10
+	maxBorrowed = 32
+)
+
+// Exchange is one HTTP request and all that came back on it.
+type Exchange struct {
+	Request *traffic.Event
+	User    *User
+	Calls   []*Call
+	Status  int
+	Conn    uint64
+	// session is the one presented, or else the one issued.
+	session     string
+	unreachable bool
+}
+
+// Resumed reports whether the exchange asked for events to be replayed.
+func (x *Exchange) Resumed() bool { return x.Request.EventID != "" }
+
+// Call is one thing that a client sent: a request, a notification, an answer to
+// the server's request, or a GET or DELETE, which has that as its method.
+type Call struct {
+	Envelope
+	Event    *traffic.Event
+	Exchange *Exchange
+	User     *User
+	Origin   *Origin
+	// Progress is the progress token.
+	Progress string
+
+	// Fresh holds the values that this call was the first to send, and alsoSentByOther
+	// those that it made common.
+	Fresh, alsoSentByOther []distinct.Key
+	// Stores says that a fresh one is its user's own, not one that the server showed.
+	Stores bool
+	// Borrowed holds the values in it that the server showed only to someone else.
+	Borrowed []Borrowing
+	// Redeems is the handle rule for a value in it that the server gave this user.
+	Redeems string
+	// Note is a probe's remark on this very call.
+	Note *traffic.Note
+
+	// busy says that the call counts as open.
+	busy    bool
+	Outcome outcome.Outcome
+	Reply   *Message
+}
+
+// AwaitsReply reports whether the call is a JSON-RPC request.
+func (c *Call) AwaitsReply() bool { return c.ID != "" && c.Method != "" }
+
+// Listens reports whether the call only opens a stream.
+func (c *Call) Listens() bool { return c.Method == "subscriptions/listen" || c.Method == "GET" }
+
+// Fetches reports whether the call does the kind of work that differs by user.
+func (c *Call) Fetches() bool {
+	return c.Method == "tools/call" || c.Method == "resources/read" || c.Method == "prompts/get"
+}
+
+// Attempts returns the rule that a probe says the call tries to break, if that
+// is of the class given.
+func (c *Call) Attempts(class string) string {
+	if c == nil || c.Note == nil || c.Note.Kind != traffic.NoteAttempt || !strings.HasPrefix(c.Note.Rule, class+"/") {
+		return ""
+	}
+	return c.Note.Rule
+}
+
+// sends reports whether a call may hold some text. A large one is not searched.
+func (c *Call) sends(text string) bool { return len(c.Raw) > MaxSearched || outcome.Holds(c.Raw, text) }
+
+// key is the same for calls that ask the same thing.
+func (c *Call) key() uint64 {
+	return HashText(c.Method, c.Name, c.URI, c.Cursor) + HashJSON(c.Arguments)
+}
+
+// site returns the tool, prompt or resource of a request, as patterns name it.
+func (e *Envelope) site() string {
+	switch e.Method {
+	case "tools/call":
+		return "tool:" + e.Name
+	case "prompts/get":
+		return "prompt:" + e.Name
+	}
+	return e.URI
+}
+
+// Origin is the part of a call that is worth keeping with each value that it
+// sent or was shown. Calls of one tool by one caller share one.
+type Origin struct {
+	originKey
+	User *User
+	// What names the call in a sentence, and Site in a pattern.
+	What, Site string
+	SharingRule
+	// Lists says that the call lists or searches, and Creates that it may make
+	// something new, as far as its name tells.
+	Lists, Creates bool
+}
+
+type originKey struct {
+	Method, Name string
+	Credential   *traffic.Credential
+	Source       int
+}
+
+func (a *State) originOf(c *Call) *Origin {
+	u := cmp.Or(c.User, a.Users.Nobody)
+	key := originKey{c.Method, cmp.Or(c.Name, c.URI), c.Event.Caller, c.Event.Source}
+	if o := u.origins[key]; o != nil && o.User == c.User {
+		return o
+	}
+	key.Method, key.Name = strings.Clone(key.Method), strings.Clone(key.Name)
+	o := &Origin{originKey: key, User: c.User, Site: strings.Clone(c.site()), What: Brief(cmp.Or(c.Method, "an answer"))}
+	o.SharingRule = a.Policy.On(o.Site)
+	o.Lists = strings.HasSuffix(c.Method, "/list")
+	switch {
+	case c.Method == "tools/call":
+		o.What = Brief(c.Name)
+		o.Lists = NameHas(c.Name, "list ls search find browse index recent all")
+		o.Creates = !o.Lists && !NameHas(c.Name, "get read fetch show view describe lookup query info status")
+	case key.Name != "":
+		o.What += " " + Brief(key.Name)
+	}
+	if u.origins == nil || len(u.origins) >= 256 {
+		u.origins = map[originKey]*Origin{}
+	}
+	u.origins[key] = o
+	return o
+}
+
+// Place names where something happened with nothing in it that changes from
+// run to run, for fingerprints.
+func (o *Origin) Place() string {
+	if o.Method == "tools/call" || o.Method == "prompts/get" {
+		return o.Site
+	}
+	return o.Method + " " + Scheme(o.Site)
+}
+
+// Message is one thing that the server sent to a client.
+type Message struct {
+	Envelope
+	Event    *traffic.Event
+	Exchange *Exchange
+	// To is the recipient.
+	To *User
+	// Call is the call that the message answers, if it is a reply and one does.
+	Call *Call
+	// Hits holds what the message has of other users': the best for each.
+	Hits []Hit
+	// Own is the recipient's own value with the best basis, if it has any.
+	Own *OwnValue
+	// Private says that it is a successful reply from something of his own that the policy declares private.
+	Private bool
+	// Remembers says that it holds a value that he wrote in an earlier call.
+	Remembers bool
+	// ListsOwn says that it holds a URI of the recipient's own.
+	ListsOwn bool
+	// Earlier is what the same call last brought another user, and repeats says
+	// that the message has that very result.
+	Earlier *Answer
+	Repeats bool
+	// Replayed says that it came from another user's stream, on a resumed one.
+	Replayed bool
+}
+
+// Succeeds reports whether the message is a successful reply to a call.
+func (m *Message) Succeeds() bool { return m.Call != nil && m.Call.Outcome == outcome.Accepted }
+
+// HitFrom returns the hit of one owner, or nil.
+func (m *Message) HitFrom(owner *User) *Hit {
+	for i := range m.Hits {
+		if m.Hits[i].Owner == owner {
+			return &m.Hits[i]
+		}
+	}
+	return nil
+}
+
+// What names the message in a sentence.
+func (m *Message) What() string {
+	switch {
+	case m.Method != "":
+		return Brief(m.Method)
+	case m.Call == nil:
+		return "a reply"
+	case m.Call.Outcome == outcome.Accepted:
+		return "the result of " + m.Call.Origin.What
+	}
+	return "the error from " + m.Call.Origin.What
+}
+
+// Place is origin.place for a message.
+func (m *Message) Place() string {
+	if m.Call != nil {
+		return m.Call.Origin.Place()
+	}
+	return m.Method
+}
+
+// IssuesTask reports whether the message gives its recipient a new task.
+func (m *Message) IssuesTask() bool {
+	return m.Succeeds() && !strings.HasPrefix(m.Call.Method, "tasks/") && m.TaskID != "" && (m.hasTask || m.ResultType == "task")
+}

@@ -1,0 +1,214 @@
+package track
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/outcome"
+)
+
+// maxMerged is how many further hits of one owner a message keeps in mind.
+const maxMerged = 8
+
+// Hit is something of another user's in a message: a value or a URI.
+type Hit struct {
+	Owner *User
+	Basis Basis
+	// Text is the thing itself, and Noun says what kind of thing it is.
+	Text, Noun string
+	// Proof is the evidence that it is the owner's.
+	Proof   Evidence
+	Settle  []Setting
+	Recheck func() Basis
+	// others counts the hits that were merged into this one.
+	others int
+	// Key and value are set for a value.
+	Key   distinct.Key
+	Value Value
+}
+
+// hit adds a hit. A message keeps the best one for each owner.
+func (m *Message) hit(h Hit) {
+	if known := m.HitFrom(h.Owner); known != nil {
+		*known = merge(*known, h)
+		return
+	}
+	m.Hits = append(m.Hits, h)
+}
+
+// merge returns the better of two hits, which stands for as long as either does.
+func merge(best, other Hit) Hit {
+	others := best.others + 1
+	if other.rank() > best.rank() {
+		best, other = other, best
+	}
+	if first, second := best.Recheck, other.Recheck; others <= maxMerged && first != nil && second != nil {
+		best.Recheck = func() Basis { return Stronger(first(), second()) }
+	}
+	best.others = others
+	return best
+}
+
+// rank prefers the better basis, and then what a user wrote to an id or a URI.
+func (h *Hit) rank() int {
+	if h.Value.From != nil && !h.Value.Is(FlagAddress) {
+		return 2*h.Basis.Strength() + 1
+	}
+	return 2 * h.Basis.Strength()
+}
+
+// found judges one sighting of a value, in one layer of one of a message's
+// strings. Shown is when that very layer was first shown, or 0.
+func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown uint64) {
+	v, ok := vs.Sent.Get(key)
+	if !ok {
+		return
+	}
+	exit := vs.known.exitOf(m)
+	if exit.Shared {
+		vs.flag(key, FlagShared)
+	}
+	if v.From.User == m.To {
+		vs.returned(m, key, v, text)
+		return
+	}
+	if v.Is(FlagAuthored) && m.Private {
+		vs.flag(key, FlagPublic) // it stands in two users' own things, so it is boilerplate
+		return
+	}
+	if shown != 0 && shown < v.Seq && !v.Is(FlagAuthored) {
+		vs.flag(key, FlagPublic) // she was quoting this very text
+	}
+	// A private tool gives out only the caller's own; a resource of the
+	// recipient's may be an inbox.
+	leftPrivately := exit.Private && m.Call != nil && m.Call.Method != "resources/read"
+	to, lastAccessChange := m.To, vs.lastAccessChange
+	recheck := func() Basis { return vs.basis(key, v, to, lastAccessChange, leftPrivately) }
+	basis := recheck()
+	if basis == "" {
+		return
+	}
+	// A long document has a hit in every sentence, and a few are enough.
+	h := Hit{Owner: v.From.User, Basis: basis, Noun: "data", Recheck: recheck, Key: key, Value: v}
+	needless := m.To.MayReceive(h.Owner) || slices.ContainsFunc(m.Hits, func(known Hit) bool {
+		return known.Owner == h.Owner && known.rank() >= h.rank() && known.others >= maxMerged
+	})
+	if !needless && vs.echoes(m, key, v, text, layer) {
+		return
+	}
+	if vs.relate(key, m.To, gotIt); needless {
+		return
+	}
+	h.Text = strings.Clone(text)
+	switch {
+	case v.Is(FlagAuthored):
+		h.Proof = Given(v.Seq, h.Owner, "read "+Quoted(h.Text)+" from "+v.From.What, h.Text)
+	case v.Is(FlagAddress):
+		h.Noun, h.Proof = "record id", Given(v.Seq, h.Owner, "was given the id "+Quoted(h.Text)+" by "+v.From.What, h.Text)
+		if v.Is(FlagTask) {
+			h.Noun = "task id"
+		}
+	default:
+		h.Proof = Sent(v.Seq, h.Owner, "sent "+Quoted(h.Text)+" in "+v.From.What, h.Text)
+	}
+	h.Settle = SiteLines(v.From.Site, exit.site)
+	m.hit(h)
+}
+
+// returned notes that a value came back to the user who sent it.
+func (vs *Values) returned(m *Message, key distinct.Key, v Value, text string) {
+	if !v.Is(FlagPlanted|FlagTask) && v.Is(FlagPublic) {
+		return
+	}
+	if m.Private {
+		vs.flag(key, FlagDeclared)
+	}
+	m.Remembers = m.Remembers || m.Call != nil && v.Seq < m.Call.Event.Seq && !v.Is(FlagAddress)
+	own := OwnValue{v, key, text, vs.basis(key, v, nil, 0, false)}
+	if m.Own == nil || own.Basis.Strength() > m.Own.Basis.Strength() || m.Own.Is(FlagAddress) {
+		m.Own = new(own)
+	}
+}
+
+// OwnValue is a value that came back to its owner.
+type OwnValue struct {
+	Value
+	key   distinct.Key
+	Text  string
+	Basis Basis
+}
+
+// basis says how a value is known not to be the recipient's, or "" if it is not.
+func (vs *Values) basis(key distinct.Key, v Value, to *User, lastAccessChange uint64, leftPrivately bool) Basis {
+	// The flag common is taken from the moment of the sighting: a recipient who
+	// sends the value afterwards has learned it from the leak.
+	now, ok := vs.Sent.Get(key)
+	if !ok {
+		now = v
+	}
+	switch {
+	case now.Is(FlagPlanted):
+		return Planted
+	case now.Is(FlagTask):
+		return Protocol
+	case now.Is(FlagPublic) || v.Is(FlagCommon) && !v.Is(FlagAuthored|FlagAddress):
+		return ""
+	case now.Is(FlagDeclared) || leftPrivately:
+		return Declared
+	case now.Is(FlagShared):
+		return ""
+	case vs.refusals.Has(refusal{PerUser[distinct.Key]{key, to}, lastAccessChange}):
+		return Refused
+	}
+	return Inferred
+}
+
+// echoes reports whether the recipient is only getting back what he sent.
+func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer string) (echo bool) {
+	// To have asked for an id once is no excuse for its turning up in a list.
+	lists := m.Call != nil && (m.Call.Origin.Lists || m.Call.Method == "completion/complete")
+	if m.To.Known() && vs.relation(key, m.To)&sentToo != 0 && (!lists || !v.Is(FlagAddress|FlagAuthored)) {
+		return true
+	}
+	if m.Call != nil && (outcome.Holds(m.Call.Raw, text) || v.Is(FlagAddress) && m.Call.Stores) {
+		return true
+	}
+	if v.Is(FlagPlanted) {
+		return false
+	}
+	// What another caller sent may be just a part of the recipient's own value,
+	// as a search term is.
+	within := func(outer string) {
+		if own, ok := vs.Sent.Get(distinct.KeyOf(outer)); ok && own.From.User == m.To && own.Seq < v.Seq {
+			echo = echo || strings.Contains(outer, text)
+		}
+	}
+	at := max(0, strings.Index(layer, text))
+	near := layer[max(0, at-512):min(len(layer), at+len(text)+512)]
+	distinct.Tokens(near, within)
+	distinct.Sentences(near, within)
+	return echo
+}
+
+// exit is the tool or resource through which a message left the server.
+type exit struct {
+	site string
+	SharingRule
+}
+
+func (a *State) exitOf(m *Message) exit {
+	if m.Call != nil {
+		return exit{m.Call.Origin.Site, m.Call.Origin.SharingRule}
+	}
+	if m.URI != "" {
+		return exit{m.URI, SharingRule{Shared: a.Policy.On(m.URI).Shared}}
+	}
+	first := m.Exchange.Calls[0].Origin
+	return exit{first.Site, SharingRule{Shared: first.Shared}}
+}
+
+// HoldsFrom reports whether a message holds a value that one call was the first to send.
+func (m *Message) HoldsFrom(c *Call) bool {
+	return slices.ContainsFunc(m.Hits, func(h Hit) bool { return h.Value.Seq == c.Event.Seq })
+}

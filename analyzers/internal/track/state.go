@@ -1,0 +1,105 @@
+package track
+
+import (
+	"fmt"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+// State is all that is known of a run so far.
+type State struct {
+	Policy    Policy
+	Users     Users
+	Wire      Wire
+	Values    Values
+	Resources Resources
+	answers   answers
+	EventIDs  EventIDs
+	Causes    Causes
+	Notes     Notes
+	Coverage  Coverage
+	// now is the event being read.
+	now *traffic.Event
+	// Merged says that the events come from several recordings.
+	Merged bool
+
+	listener Listener
+}
+
+// Listener is told what each event means, once the state has taken it in.
+type Listener interface {
+	// Event comes first for every event. The exchange is the open one that a
+	// response, message or close belongs to, or nil.
+	Event(*traffic.Event, *Exchange)
+	// Asked is told what a client sent, before anything is known of its fate.
+	Asked(*Call)
+	// Heard is told what the server sent to a client.
+	Heard(*Message)
+	// Ended is told a call's outcome, after its reply. A call that lapsed and was
+	// answered after all ends twice.
+	Ended(*Call)
+	// Reached is told of a call that reached an upstream.
+	Reached(*UpstreamCall)
+	// Doubt is told what could not be read or kept.
+	Doubt(Doubt)
+}
+
+// Doubt is something that could not be seen or settled.
+type Doubt struct {
+	Cause, Fix string
+	// Affects lists classes and rules; none means all.
+	Affects []string
+	// Firm makes the rules inconclusive even if they were never exercised.
+	Firm bool
+	// Root says that the doubt explains a lack of identities.
+	Root bool
+}
+
+// New returns a state that has seen nothing yet.
+func New(to Listener) *State {
+	a := &State{listener: to, now: &traffic.Event{}}
+	a.Users, a.Wire, a.Values, a.Resources = newUsers(a), newWire(a), newValues(a), newResources(a)
+	a.answers, a.EventIDs, a.Causes, a.Notes = newAnswers(a), newEventIDs(a), newCauses(a), newNotes(a)
+	return a
+}
+
+// Adopt makes a policy the one in force.
+func (a *State) Adopt(p rules.Policy) {
+	a.Policy = compilePolicy(p)
+	a.Users.declare()
+}
+
+// Observe takes in the next event.
+func (a *State) Observe(e *traffic.Event) {
+	a.now, a.Merged = e, a.Merged || e.Source > 1
+	var x *Exchange
+	switch e.Kind {
+	case traffic.KindRequest:
+		a.Users.Of(e.Caller)
+	case traffic.KindResponse, traffic.KindMessage, traffic.KindClose:
+		x = a.Wire.exchanges[e.Exchange]
+	}
+	a.listener.Event(e, x)
+	switch e.Kind {
+	case traffic.KindRequest:
+		a.Wire.request(e)
+	case traffic.KindResponse, traffic.KindMessage, traffic.KindClose:
+		a.Wire.response(e)
+	case traffic.KindOther:
+		a.Wire.Others++
+	case traffic.KindUpstream:
+		a.listener.Reached(a.Causes.attribute(e))
+	case traffic.KindNote:
+		a.Notes.note(e)
+	case traffic.KindGap:
+		a.gap(e.Gap.Cause, e.Gap.Fix, e.Gap.Classes...)
+	case traffic.KindStart, traffic.KindGrant, traffic.KindEnd:
+	default:
+		a.gap(fmt.Sprintf("an event of the unknown kind %.40q was skipped", e.Kind), "audit the capture with the version of Crosstalk that wrote it")
+	}
+}
+
+func (a *State) gap(cause, fix string, affects ...string) {
+	a.listener.Doubt(Doubt{Cause: cause, Fix: fix, Affects: affects})
+}

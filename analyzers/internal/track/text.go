@@ -1,0 +1,120 @@
+package track
+
+import (
+	"hash/maphash"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+	"unsafe"
+
+	"github.com/tidwall/gjson"
+)
+
+// maxExcerpt is the most of one message that a finding quotes, in bytes.
+const maxExcerpt = 240
+
+var seed = maphash.MakeSeed()
+
+// View reads an event's body as a string without copying it. That is sound
+// because nobody changes an event once it is recorded.
+func View(body []byte) string { return unsafe.String(unsafe.SliceData(body), len(body)) }
+
+func HashText(parts ...string) (sum uint64) {
+	for _, part := range parts {
+		sum = sum*0x9e3779b97f4a7c15 + maphash.String(seed, part)
+	}
+	return sum
+}
+
+// HashJSON hashes what a JSON text means, whatever its spacing, escapes and key
+// order. It leaves out _meta, which differs between otherwise equal messages.
+func HashJSON(raw string) uint64 { return hashValue(gjson.Parse(raw), 8) }
+
+func hashValue(v gjson.Result, depth int) (sum uint64) {
+	switch {
+	case v.Type == gjson.String:
+		return maphash.String(seed, v.Str)
+	case v.Type == gjson.Number && len(v.Raw) < 16:
+		return maphash.Comparable(seed, v.Num)
+	case v.Type != gjson.JSON || depth == 0:
+		return maphash.String(seed, v.Raw) + 1
+	}
+	v.ForEach(func(key, item gjson.Result) bool {
+		if key.Str != "_meta" {
+			sum += maphash.Comparable(seed, [2]uint64{maphash.String(seed, key.Str) + uint64(key.Num), hashValue(item, depth-1)})
+		}
+		return true
+	})
+	return sum
+}
+
+// Excerpt returns a short part of a text, around focus if that is in it.
+func Excerpt(text, focus string) string {
+	if len(text) <= maxExcerpt {
+		return strings.Clone(text)
+	}
+	start := strings.Index(text, focus) - maxExcerpt/2
+	if focus == "" {
+		start = strings.Index(text, `"content`) // past the envelope and its _meta
+	}
+	start = max(0, min(start, len(text)-maxExcerpt))
+	part := strings.ToValidUTF8(text[start:start+maxExcerpt], "")
+	if start > 0 {
+		part = "…" + part
+	}
+	if start+maxExcerpt < len(text) {
+		part += "…"
+	}
+	return part
+}
+
+// Brief shortens a name from the traffic for use in a sentence.
+func Brief(name string) string {
+	if len(name) <= 100 {
+		return strings.Clone(name)
+	}
+	return strings.ToValidUTF8(name[:100], "") + "…"
+}
+
+func Quoted(value string) string { return strconv.Quote(Brief(value)) }
+
+// HasWord reports whether a word stands in a text with no letter or digit beside it.
+func HasWord(text, word string) bool {
+	inWord := func(r rune, _ int) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) }
+	for from := 0; word != ""; from++ {
+		i := strings.Index(text[from:], word)
+		if i < 0 {
+			break
+		}
+		from += i
+		if !inWord(utf8.DecodeLastRuneInString(text[:from])) && !inWord(utf8.DecodeRuneInString(text[from+len(word):])) {
+			return true
+		}
+	}
+	return false
+}
+
+// NameWords splits a name such as listNotes or notes_list into lower-case words.
+func NameWords(name string) []string {
+	var spaced strings.Builder
+	last := ' '
+	for _, r := range name {
+		if unicode.IsUpper(r) && unicode.IsLower(last) {
+			spaced.WriteByte(' ')
+		}
+		spaced.WriteRune(unicode.ToLower(r))
+		last = r
+	}
+	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
+}
+
+// NameHas reports whether a name holds one of a space-separated list of words.
+func NameHas(name, words string) bool {
+	for _, word := range NameWords(name) {
+		if HasWord(words, word) {
+			return true
+		}
+	}
+	return false
+}

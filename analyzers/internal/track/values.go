@@ -1,0 +1,263 @@
+package track
+
+import (
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// maxShownSentence is the length up to which a string from the server is
+// remembered as a sentence. Clients send titles back, not whole documents.
+const maxShownSentence = 160
+
+type Flags uint16
+
+const (
+	FlagPlanted  Flags = 1 << iota // a probe's marker or record id
+	FlagDeclared                   // it passed through something in sharing.private
+	FlagTask                       // the id of a task
+	FlagShared                     // it passed through something in sharing.shared
+	FlagPublic                     // the server showed it before anyone sent it
+	FlagCommon                     // more than one caller sent it
+	FlagAddress                    // an id, which others send in order to ask for the thing
+	FlagAuthored                   // the server wrote it, in something declared private
+	FlagMarker                     // it was planted to be followed upstream
+
+	FlagHandleName // it was shown under a name such as handle or cursor
+	FlagCursorName
+	FlagSentence // it is prose, and so no handle
+	FlagRecordID // it was shown in reply to a call that stored a value
+	FlagUnsent   // the only call that sent it was refused
+	FlagReused   // the user it was shown to has sent it back
+)
+
+// Value is what is known of a distinctive value: the call that first sent it,
+// or was first shown it. It is small, since there is one for most calls.
+type Value struct {
+	From  *Origin
+	Seq   uint64
+	flags Flags
+}
+
+func (v Value) Is(flags Flags) bool { return v.flags&flags != 0 }
+
+// Borrowing is a value in a call that the server showed only to another user.
+type Borrowing struct {
+	Value
+	Key distinct.Key
+	// Text is the value, and Field the name of the argument that held it.
+	Text, Field string
+}
+
+// Values follows distinctive values from the calls that send them to the
+// messages that hold them.
+type Values struct {
+	known *State
+	Sent  *Table[distinct.Key, Value]
+	// finders has one Finder for each half of sent.
+	finders *[2]distinct.Finder
+	// Shown holds the values that came from the server before any caller sent them.
+	Shown *Table[distinct.Key, Value]
+	// documents holds when each longer text was first shown, since its sentences are not in shown.
+	documents *Table[uint64, uint64]
+	// others records the senders of a value after the first, and the users who
+	// were refused it or have already been given it.
+	others *Table[PerUser[distinct.Key], relation]
+	// lastAccessChange is the last call that may have changed who can have what. A refusal
+	// speaks only for its own era, and refusals holds that.
+	lastAccessChange uint64
+	refusals         *Table[refusal, bool]
+}
+
+type refusal struct {
+	PerUser[distinct.Key]
+	lastAccessChange uint64
+}
+
+type relation uint8
+
+const (
+	sentToo relation = 1 << iota
+	refusedIt
+	gotIt
+)
+
+func newValues(a *State) Values {
+	vs := Values{
+		known: a, finders: new([2]distinct.Finder), documents: Recent[uint64, uint64](), refusals: Recent[refusal, bool](),
+		Sent:   Remember[distinct.Key, Value](a, KeepValues, "distinctive values"),
+		Shown:  Remember[distinct.Key, Value](a, KeepValues, "values from the server", "handle"),
+		others: Remember[PerUser[distinct.Key], relation](a, KeepValues, "values that several callers sent"),
+	}
+	turned := vs.Sent.turned
+	vs.Sent.turned = func(forgot bool) {
+		turned(forgot)
+		*vs.finders = [2]distinct.Finder{1: vs.finders[0]}
+	}
+	return vs
+}
+
+func (vs *Values) add(text string, v Value) {
+	vs.Sent.Put(distinct.KeyOf(text), v)
+	vs.finders[0].Add(text)
+}
+
+func (vs *Values) flag(key distinct.Key, flags Flags) {
+	if v, ok := vs.Sent.Get(key); ok && v.flags&flags != flags {
+		v.flags |= flags
+		vs.Sent.update(key, v)
+	}
+}
+
+func (vs *Values) relation(key distinct.Key, u *User) relation {
+	r, _ := vs.others.Get(PerUser[distinct.Key]{key, u})
+	return r
+}
+
+func (vs *Values) relate(key distinct.Key, u *User, r relation) {
+	vs.others.Put(PerUser[distinct.Key]{key, u}, vs.relation(key, u)|r)
+}
+
+// refuse records that a call was refused a value. What its user has had already
+// and now cannot find has only been deleted.
+func (vs *Values) refuse(key distinct.Key, c *Call) {
+	if c.forbidden() || vs.relation(key, c.User)&gotIt == 0 {
+		vs.relate(key, c.User, refusedIt)
+		vs.refusals.Put(refusal{PerUser[distinct.Key]{key, c.User}, vs.lastAccessChange}, true)
+	}
+}
+
+// own records a value that is a user's beyond doubt: a marker, or the id of a
+// record or task. An id that two users were given is neither's.
+func (vs *Values) own(text string, from *Origin, flags Flags) {
+	key := distinct.KeyOf(text)
+	if v, ok := vs.Sent.Get(key); ok && v.Is(FlagPlanted|FlagTask) {
+		if v.From.User != from.User {
+			vs.Sent.update(key, Value{v.From, v.Seq, FlagPublic | FlagCommon})
+		}
+		return
+	}
+	seq := vs.known.now.Seq
+	if first, ok := vs.Shown.Get(key); ok && first.Is(FlagCommon) && flags&FlagPlanted != 0 {
+		return
+	} else if ok && first.From.User == from.User {
+		from, seq = first.From, first.Seq
+	}
+	vs.add(text, Value{from, seq, flags})
+}
+
+// findIn yields the parts of a text that may be values that were sent.
+func (vs *Values) findIn(text string, yield func(key distinct.Key, found string)) {
+	for i := range vs.finders {
+		vs.finders[i].Find(text, yield)
+	}
+}
+
+// EachValue yields the distinctive values in a JSON text, with their field names.
+func EachValue(json string, yield func(field, text string)) {
+	distinct.Strings(json, func(field, text string) {
+		distinct.Layers(text, func(layer string, readable bool) {
+			if readable {
+				distinct.Tokens(layer, func(v string) { yield(field, v) })
+				distinct.Sentences(layer, func(v string) { yield(field, v) })
+			}
+		})
+	})
+}
+
+// content returns the part of a call that its user wrote.
+func (c *Call) content() string {
+	switch {
+	case c.Method == "":
+		return c.Result
+	case c.Method == "completion/complete":
+		return Member(c.Params, "argument").Raw
+	case c.Answers != "":
+		return c.Arguments + c.Answers
+	}
+	return c.Arguments
+}
+
+func (vs *Values) asked(c *Call) {
+	if c.User == nil {
+		return
+	}
+	EachValue(c.content(), func(field, text string) { vs.send(c, field, text, 0) })
+	c.User.Stores = c.User.Stores || c.Stores
+	// An address is no secret of the one who asks for it.
+	for _, address := range [...]struct{ field, text string }{{"uri", c.URI}, {"cursor", c.Cursor}} {
+		distinct.Tokens(address.text, func(text string) { vs.send(c, address.field, text, FlagPublic) })
+	}
+}
+
+func (vs *Values) send(c *Call, field, text string, flags Flags) {
+	key := distinct.KeyOf(text)
+	if c.Origin.Shared {
+		flags |= FlagShared
+	}
+	if first, ok := vs.Shown.Get(key); ok {
+		flags |= FlagPublic
+		if first.From.User == c.User {
+			first.flags |= FlagReused
+			if rule := first.Rule(field); rule != "" && field != "uri" {
+				c.Redeems = rule
+			}
+			vs.Shown.update(key, first)
+		} else if !first.Is(FlagCommon) && first.From.User.Known() && len(c.Borrowed) < maxBorrowed {
+			c.Borrowed = append(c.Borrowed, Borrowing{first, key, text, field})
+		}
+	}
+	if c.Origin.Private && c.Method != "resources/read" {
+		flags |= FlagDeclared
+	}
+	if !c.User.Known() {
+		flags |= FlagPublic
+	}
+	switch v, ok := vs.Sent.Get(key); {
+	case !ok || v.Is(FlagUnsent) && !v.Is(FlagCommon) && (v.From.User == c.User || !v.From.User.Known()):
+		vs.add(text, Value{c.Origin, c.Event.Seq, flags})
+		c.Fresh, c.Stores = append(c.Fresh, key), c.Stores || flags&FlagPublic == 0
+	case v.From.User != c.User:
+		// Who was given a value and sends it on takes nothing from its owner.
+		if vs.relation(key, c.User)&gotIt == 0 && !v.Is(FlagCommon) {
+			vs.flag(key, FlagCommon)
+			c.alsoSentByOther = append(c.alsoSentByOther, key)
+		}
+		vs.relate(key, c.User, sentToo)
+	case v.From.Method == plantedMethod:
+		vs.Sent.update(key, Value{c.Origin, c.Event.Seq, v.flags})
+		c.Fresh, c.Stores = append(c.Fresh, key), c.Stores || v.Is(FlagMarker)
+	default:
+		vs.flag(key, flags&(FlagShared|FlagDeclared))
+	}
+}
+
+// ended takes back what a refused call sent: it owns nothing until it is sent again.
+func (vs *Values) ended(c *Call) {
+	if c.changesAccess() {
+		vs.lastAccessChange = vs.known.now.Seq
+	}
+	if c.Outcome != outcome.Refused && (c.Outcome != outcome.Failed || !c.User.Known() || c.User.Accepted > 0) {
+		return
+	}
+	for _, key := range c.Fresh {
+		if v, ok := vs.Sent.Get(key); ok && !v.Is(FlagPlanted|FlagCommon) {
+			v.flags |= FlagPublic | FlagUnsent
+			vs.Sent.update(key, v)
+		}
+	}
+	// Tests repeat a user's call with no credential, which leaves its values hers.
+	for _, key := range c.alsoSentByOther {
+		if v, ok := vs.Sent.Get(key); ok && !c.User.Known() {
+			v.flags &^= FlagCommon
+			vs.Sent.update(key, v)
+		}
+	}
+}
+
+// plantedMethod is the method of the origin of a marker that no call has carried yet.
+const plantedMethod = "a probe's note"
+
+func plantedBy(u *User, e *traffic.Event) *Origin {
+	return &Origin{User: u, What: "a probe's call", originKey: originKey{Method: plantedMethod, Credential: e.Caller, Source: e.Source}}
+}

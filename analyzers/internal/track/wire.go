@@ -1,0 +1,298 @@
+package track
+
+import (
+	"cmp"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// maxWaiting bounds the requests that await a reply, and the open exchanges.
+const maxWaiting = 1 << 17
+
+// Wire turns events into calls and messages, and matches replies to requests.
+type Wire struct {
+	known     *State
+	exchanges map[uint64]*Exchange
+	// Waiting holds the requests that have had no reply, by id. One whose stream
+	// has ended stays for a while, since its reply may yet turn up elsewhere.
+	Waiting map[string][]*Call
+	count   int
+	lapsed  []*Call
+	// streams holds the stream that carries each session's replies, for the
+	// transports that have one.
+	streams map[string]*Exchange
+	// opened holds the sessions whose start was recorded.
+	opened *Table[string, bool]
+	// Requests and Others count the MCP requests and the rest.
+	Requests, Others, Unreachable int
+}
+
+func newWire(a *State) Wire {
+	return Wire{known: a, exchanges: map[uint64]*Exchange{}, Waiting: map[string][]*Call{}, streams: map[string]*Exchange{}, opened: &Table[string, bool]{Limit: KeepThings}}
+}
+
+// Missed reports whether an exchange's client may have subscribed or called
+// unseen: its session began before the recording, or a request could not be read.
+func (w *Wire) Missed(x *Exchange) bool {
+	return x.User.unread || x.session != "" && x.Request.Transport != traffic.Stdio && !w.opened.Has(x.session)
+}
+
+func (w *Wire) request(e *traffic.Event) {
+	if len(w.exchanges) >= maxWaiting || w.count >= maxWaiting {
+		w.known.gap("more requests were left open than can be kept, and they were forgotten", "have clients close or cancel the requests that they give up on")
+		w.known.Causes.forget()
+		w.exchanges, w.Waiting, w.streams, w.lapsed, w.count = map[uint64]*Exchange{}, map[string][]*Call{}, map[string]*Exchange{}, nil, 0
+	}
+	w.Requests++
+	x := &Exchange{Request: e, User: w.known.Users.Of(e.Caller), session: e.Session}
+	w.exchanges[e.Exchange] = x
+	if stream := w.streams[e.Session]; stream != nil && stream.Request.Caller == nil && !stream.User.Known() {
+		stream.User = x.User // some clients send the token only with their POSTs
+	}
+	if e.Method == http.MethodGet && e.Session != "" && !Direct(e) {
+		w.streams[e.Session] = x
+	}
+	envelopes(e.Body, func(sent Envelope) { w.ask(x, sent) })
+	if len(x.Calls) == 0 {
+		w.ask(x, Envelope{Method: e.Method})
+	}
+	if first := x.Calls[0]; x.User.Known() && (first.Method == http.MethodPost || first.Method == "" && !first.IsReply()) {
+		x.User.unread = true
+	}
+}
+
+// Direct reports whether a request's reply belongs on its own exchange.
+func Direct(request *traffic.Event) bool {
+	return request.Transport != traffic.SSE && request.Transport != traffic.Stdio
+}
+
+func (w *Wire) ask(x *Exchange, sent Envelope) {
+	a := w.known
+	w.doubtAmbiguity(&sent)
+	c := &Call{Envelope: sent, Event: x.Request, Exchange: x, User: x.User}
+	c.Origin = a.originOf(c)
+	if strings.Contains(c.Meta, "rogress") {
+		c.Progress = Scalar(Member(c.Meta, "progressToken"))
+	}
+	x.Calls = append(x.Calls, c)
+	if c.AwaitsReply() && (!c.Listens() || !Direct(c.Event)) {
+		w.Waiting[c.ID] = append(w.Waiting[c.ID], c)
+		w.count++
+	}
+	a.Notes.asked(c)
+	a.Causes.asked(c)
+	a.Values.asked(c)
+	a.Resources.asked(c)
+	a.listener.Asked(c)
+	if c.Method == "notifications/cancelled" {
+		for _, open := range w.Waiting[Scalar(Member(c.Params, "requestId"))] {
+			if open.User == c.User && open.Exchange.session == x.session {
+				w.lapse(open)
+				break
+			}
+		}
+	}
+}
+
+func (w *Wire) doubtAmbiguity(e *Envelope) {
+	if e.ambiguous {
+		w.known.gap("a message has the same JSON key twice, so parsers disagree on what it says", "have its sender write each key once, in one case")
+	}
+}
+
+// response takes any event that follows a request.
+func (w *Wire) response(e *traffic.Event) {
+	x := w.exchanges[e.Exchange]
+	if x == nil {
+		if len(e.Body) > 0 {
+			w.known.gap("a message belongs to no request that was recorded", "record the traffic from its start, in one piece")
+		}
+		return
+	}
+	if e.Kind == traffic.KindResponse {
+		x.Status, x.Conn = e.Status, e.Conn
+	}
+	if x.session == "" && e.Session != "" {
+		x.session = e.Session
+		w.opened.Put(e.Session, true)
+	}
+	if e.Kind == traffic.KindMessage && e.Session != "" {
+		w.streams[e.Session] = x
+	}
+	w.known.EventIDs.event(e, x)
+	envelopes(e.Body, func(got Envelope) { w.deliver(x, e, got) })
+	if e.Kind == traffic.KindResponse && outcome.OfStatus(e.Status) == outcome.Accepted {
+		for _, c := range x.Calls {
+			if !c.AwaitsReply() && c.Outcome == outcome.Unknown {
+				c.Reply = &Message{Event: e, Exchange: x, To: x.User, Call: c} // an accepted call always has one
+				w.end(c, outcome.Accepted)
+			}
+		}
+	}
+	if e.Done || e.Kind == traffic.KindClose {
+		w.close(x, e)
+	}
+}
+
+func (w *Wire) deliver(x *Exchange, e *traffic.Event, got Envelope) {
+	a := w.known
+	w.doubtAmbiguity(&got)
+	m := &Message{Envelope: got, Event: e, Exchange: x, To: x.User}
+	m.Call = w.answered(m)
+	settles := m.Call != nil && m.Call.Reply == nil && (m.Call.Outcome == outcome.Unknown || m.Call.Outcome == outcome.Unanswered)
+	if settles {
+		m.Call.Reply, m.Call.Outcome = m, replyOutcome(cmp.Or(x.Status, http.StatusOK), &m.Envelope)
+	}
+	if m.To != nil {
+		m.Private = m.Succeeds() && m.Call.Origin.privateTo(m.To)
+		a.Values.heard(m)
+		a.Resources.heard(m)
+		a.answers.heard(m)
+		a.EventIDs.heard(m)
+		a.listener.Heard(m)
+		a.Values.noteTask(m)
+		a.Resources.updated(m)
+	}
+	if settles {
+		w.finish(m.Call)
+	} else if m.Method == "notifications/subscriptions/acknowledged" {
+		if listen := w.listenOf(m); listen != nil && listen.Outcome == outcome.Unknown {
+			listen.Reply = m
+			w.end(listen, outcome.Accepted)
+		}
+	}
+}
+
+// answered finds the call that a message replies to: on its own exchange, else
+// in its session, else among its recipient's other requests.
+func (w *Wire) answered(m *Message) *Call {
+	x := m.Exchange
+	if x.Status != 0 && outcome.OfStatus(x.Status) != outcome.Accepted || m.Fault != "" && (m.ID == "" || !x.Calls[0].AwaitsReply()) {
+		if len(x.Calls) == 1 && x.Calls[0].Outcome == outcome.Unknown && (m.ID == "" || m.Result == "") {
+			return x.Calls[0] // a refusal need not be JSON-RPC, or have the id
+		}
+	}
+	if !m.IsReply() || m.ID == "" {
+		return nil
+	}
+	for _, c := range x.Calls {
+		if c.AwaitsReply() && c.ID == m.ID && (c.Reply == nil || c.Listens()) {
+			return c
+		}
+	}
+	var own *Call
+	for _, c := range w.Waiting[m.ID] {
+		if x.session != "" && c.Exchange.session == x.session && (c.User == m.To || !Direct(c.Event)) {
+			return c
+		}
+		if c.User == m.To && c.Outcome == outcome.Unknown && own == nil {
+			own = c
+		}
+	}
+	return own
+}
+
+// listenOf finds the subscriptions/listen that a notification belongs to.
+func (w *Wire) listenOf(m *Message) *Call {
+	if first := m.Exchange.Calls[0]; first.Method == "subscriptions/listen" {
+		return first
+	}
+	for _, c := range w.Waiting[Scalar(m.MetaValue("subscriptionId"))] {
+		if c.Listens() && c.Exchange.session == m.Exchange.session {
+			return c
+		}
+	}
+	return nil
+}
+
+func (w *Wire) close(x *Exchange, e *traffic.Event) {
+	delete(w.exchanges, e.Exchange)
+	if x.unreachable = e.Cause == traffic.Unreachable; x.unreachable {
+		w.Unreachable++
+	}
+	for _, c := range x.Calls {
+		switch {
+		case c.Outcome != outcome.Unknown:
+		case x.Status != 0 && outcome.OfStatus(x.Status) != outcome.Accepted:
+			w.end(c, outcome.OfStatus(x.Status))
+		case x.Status == 0 || Direct(c.Event) && x.Status != http.StatusAccepted:
+			w.lapse(c)
+		}
+	}
+	if w.streams[x.session] != x {
+		return
+	}
+	delete(w.streams, x.session)
+	for _, c := range w.Unanswered() {
+		if c.Exchange.session == x.session {
+			w.lapse(c)
+		}
+	}
+}
+
+// Unanswered returns the requests that have had no reply, oldest first.
+func (w *Wire) Unanswered() (calls []*Call) {
+	for _, sameID := range w.Waiting {
+		calls = append(calls, sameID...)
+	}
+	slices.SortFunc(calls, ByArrival)
+	return calls
+}
+
+// ByArrival orders requests, also those of one batch.
+func ByArrival(a, b *Call) int {
+	return cmp.Or(cmp.Compare(a.Event.Seq, b.Event.Seq), cmp.Compare(a.ID, b.ID))
+}
+
+// lapse ends a call that nobody waits for any longer.
+func (w *Wire) lapse(c *Call) {
+	if c.Outcome != outcome.Unknown {
+		return
+	}
+	w.end(c, outcome.Unanswered)
+	if w.lapsed = append(w.lapsed, c); len(w.lapsed) > 1024 {
+		w.drop(w.lapsed[0])
+		w.lapsed = w.lapsed[1:]
+	}
+}
+
+func (w *Wire) end(c *Call, how outcome.Outcome) {
+	c.Outcome = how
+	w.finish(c)
+}
+
+// finish tells everyone a call's outcome. For a call that lapsed and was then
+// answered after all, it does so twice.
+func (w *Wire) finish(c *Call) {
+	a := w.known
+	if c.Outcome != outcome.Unanswered {
+		w.drop(c)
+	}
+	if c.Outcome == outcome.Accepted {
+		a.Users.admit(c.User, c.Event.Caller)
+	} else if c.User.Known() && c.User.Accepted == 0 {
+		c.User.TurnedAway, c.User.Refused = c.Fate(), c.Outcome == outcome.Refused
+	}
+	a.Causes.ended(c)
+	a.Values.ended(c)
+	a.Resources.ended(c)
+	a.Coverage.ended(c)
+	a.listener.Ended(c)
+}
+
+func (w *Wire) drop(c *Call) {
+	sameID := w.Waiting[c.ID]
+	i := slices.Index(sameID, c)
+	if i < 0 {
+		return
+	}
+	if w.count--; len(sameID) == 1 {
+		delete(w.Waiting, c.ID)
+	} else {
+		w.Waiting[c.ID] = slices.Delete(sameID, i, i+1)
+	}
+}

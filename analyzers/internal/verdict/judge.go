@@ -1,0 +1,114 @@
+package verdict
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// Judge takes the checks' reports, step by step, and gives the verdict.
+type Judge struct {
+	known    *track.State
+	ledger   *ledger
+	chooser  chooser
+	controls controls
+	// tell, if set, is told of a finding once, and again if it becomes certain.
+	tell func(Finding)
+	told map[string]bool
+}
+
+// Finding is a candidate that stands, with its repeats counted.
+type Finding struct {
+	check.Candidate
+	Fingerprint string
+	// Certain says that it is a leak, and not just a question.
+	Certain bool
+}
+
+// New returns a judge that has seen nothing yet.
+func New(known *track.State, tell func(Finding)) *Judge {
+	return &Judge{
+		known: known, ledger: newLedger(&known.Policy), chooser: chooser{track.Recent[check.Sighting, int]()},
+		controls: controls{known: known}, tell: tell, told: map[string]bool{},
+	}
+}
+
+// Take enters the report of one step.
+func (j *Judge) Take(r *check.Report) {
+	for _, e := range j.enter(j.ledger, r) {
+		j.announce(e)
+	}
+}
+
+// Doubt records something that could not be seen or settled.
+func (j *Judge) Doubt(d track.Doubt) { j.ledger.doubt(d) }
+
+// Note takes a probe's note, before the state does.
+func (j *Judge) Note(e *traffic.Event) { j.controls.note(j.ledger, e) }
+
+// Asked takes a call that was sent.
+func (j *Judge) Asked(c *track.Call) { j.controls.asked(c) }
+
+// Heard takes a message to a client.
+func (j *Judge) Heard(m *track.Message) { j.controls.heard(m) }
+
+// Ended takes a call whose outcome is known.
+func (j *Judge) Ended(c *track.Call) { j.controls.ended(j.ledger, c) }
+
+func (j *Judge) enter(l *ledger, r *check.Report) (entered []*entry) {
+	for _, c := range r.Counts {
+		l.tally(c.Rule).add(c)
+	}
+	l.calls.Calls += r.Calls.Calls
+	l.calls.Attributed += r.Calls.Attributed
+	l.calls.Background += r.Calls.Background
+	l.calls.Unattributed += r.Calls.Unattributed
+	slices.SortStableFunc(r.Doubts, func(a, b track.Doubt) int { return cmp.Compare(a.Cause, b.Cause) })
+	for _, d := range r.Doubts {
+		l.doubt(d)
+	}
+	for _, s := range r.Stalls {
+		j.controls.fail(l, s.Note, s.Cause, s.Fix)
+	}
+	for _, c := range j.chooser.choose(r) {
+		if !c.Unshared && c.Recipient.MayReceive(c.Owner) {
+			continue
+		}
+		if e := l.enter(c); e != nil {
+			entered = append(entered, e)
+		}
+	}
+	return entered
+}
+
+// settled returns a copy of the ledger as it would stand if the run ended now,
+// with a last report.
+func (j *Judge) settled(last *check.Report) *ledger {
+	l := j.ledger.clone()
+	j.enter(l, last)
+	j.controls.conclude(l, false)
+	l.recheck()
+	return l
+}
+
+// AnnounceAll tells of the findings that would stand if the run ended with a last report.
+func (j *Judge) AnnounceAll(last *check.Report) {
+	for _, e := range j.settled(last).sorted() {
+		j.announce(e)
+	}
+}
+
+func (j *Judge) announce(e *entry) {
+	f := j.ledger.finding(e)
+	if wasCertain, told := j.told[f.Fingerprint]; j.tell != nil && (!told || f.Certain && !wasCertain) {
+		j.told[f.Fingerprint] = f.Certain
+		j.tell(f)
+	}
+}
+
+func (l *ledger) finding(e *entry) Finding {
+	return Finding{e.Candidate, e.fingerprint, l.certain(&e.Candidate)}
+}

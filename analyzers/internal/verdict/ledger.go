@@ -1,0 +1,216 @@
+package verdict
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/rules"
+)
+
+const (
+	maxFindings = 10_000
+	maxDoubts   = 200
+	maxRechecks = 64
+)
+
+// entry is a finding in the making: its best sighting, and how many there were.
+type entry struct {
+	check.Candidate
+	fingerprint string
+	// rechecks holds one for each sighting that later traffic could change, and
+	// fixed the best basis among the others.
+	rechecks []func() track.Basis
+	fixed    track.Basis
+}
+
+// tally is how far a rule has been exercised.
+type tally struct {
+	checked int
+	// first is the first identity that got its own traffic of the rule's kind, and
+	// watched says that a second one has.
+	first   *track.User
+	watched bool
+	// tried says that the server held against an attempt to break the rule.
+	tried bool
+	note  string
+}
+
+// listedDoubt is a doubt in the ledger.
+type listedDoubt struct {
+	track.Doubt
+	// probed says that the doubt comes from a probe, and step from which step.
+	probed bool
+	step   string
+	// hidden keeps the doubt out of the list, since a root cause explains it.
+	hidden bool
+	count  int
+}
+
+func (d *listedDoubt) covers(rule rules.Rule) bool {
+	return len(d.Affects) == 0 || slices.Contains(d.Affects, rule.ID) || slices.Contains(d.Affects, rule.Class())
+}
+
+// ledger collects findings, doubts and tallies.
+type ledger struct {
+	policy  *track.Policy
+	entries map[string]*entry
+	tallies map[string]*tally
+	doubts  []listedDoubt
+	calls   check.UpstreamCalls
+}
+
+func newLedger(p *track.Policy) *ledger {
+	return &ledger{policy: p, entries: map[string]*entry{}, tallies: map[string]*tally{}}
+}
+
+func (l *ledger) clone() *ledger {
+	c := &ledger{policy: l.policy, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
+	for key, e := range l.entries {
+		c.entries[key] = new(*e)
+		c.entries[key].rechecks = slices.Clip(e.rechecks)
+	}
+	for rule, t := range l.tallies {
+		c.tallies[rule] = new(*t)
+	}
+	return c
+}
+
+func (l *ledger) tally(rule string) *tally {
+	t := l.tallies[rule]
+	if t == nil {
+		t = &tally{}
+		l.tallies[rule] = t
+	}
+	return t
+}
+
+func (t *tally) add(c check.Count) {
+	t.checked, t.tried, t.note = t.checked+c.Checked, t.tried || c.Tried, cmp.Or(c.Remark, t.note)
+	if c.Watched.Known() {
+		t.first = cmp.Or(t.first, c.Watched)
+		t.watched = t.watched || t.first != c.Watched
+	}
+}
+
+func (l *ledger) gap(cause, fix string, classes ...string) {
+	l.doubt(track.Doubt{Cause: cause, Fix: fix, Affects: classes})
+}
+
+func (l *ledger) doubt(d track.Doubt) { l.list(listedDoubt{Doubt: d}) }
+
+func (l *ledger) list(d listedDoubt) {
+	if len(l.doubts) >= maxDoubts {
+		d = listedDoubt{Doubt: track.Doubt{Cause: "there were more gaps than can be listed", Fix: "mend those above and run again"}}
+	}
+	i := slices.IndexFunc(l.doubts, func(known listedDoubt) bool { return known.Cause == d.Cause })
+	if i < 0 {
+		d.count = 1
+		l.doubts = append(l.doubts, d)
+		return
+	}
+	known := &l.doubts[i]
+	if known.count++; len(known.Affects) == 0 || len(d.Affects) == 0 {
+		known.Affects = nil
+		return
+	}
+	for _, name := range d.Affects {
+		if !slices.Contains(known.Affects, name) {
+			known.Affects = append(slices.Clip(known.Affects), name)
+		}
+	}
+}
+
+func (l *ledger) fingerprint(c *check.Candidate) string {
+	// What a probe's spare users run into is one more case of what the real ones did.
+	spare := c.Owner != nil && c.Owner.Spare || c.Recipient != nil && c.Recipient.Spare
+	if spare {
+		for _, e := range l.sorted() {
+			if e.Rule == c.Rule && e.Place == c.Place && e.Unsure == c.Unsure {
+				return e.fingerprint
+			}
+		}
+	}
+	label := func(u *track.User) string {
+		if u == nil || c.Anyone || spare {
+			return ""
+		}
+		return u.Label
+	}
+	sum := sha256.Sum256([]byte(strings.Join([]string{c.Rule, label(c.Owner), label(c.Recipient), c.Place}, "\x00")))
+	return hex.EncodeToString(sum[:6])
+}
+
+// enter adds a sighting to its finding, which it returns; nil if there is no room.
+func (l *ledger) enter(c check.Candidate) *entry {
+	fingerprint := l.fingerprint(&c)
+	c.Count = max(c.Count, 1)
+	e := l.entries[fingerprint]
+	switch {
+	case e == nil && len(l.entries) >= maxFindings && (!l.certain(&c) || len(l.entries) >= 2*maxFindings):
+		l.gap("there were more findings than can be listed", "mend those listed and run again", c.Rule)
+		return nil
+	case e == nil:
+		e = &entry{Candidate: c, fingerprint: fingerprint}
+		l.entries[fingerprint] = e
+	case e.Unsure && !c.Unsure || e.Unsure == c.Unsure && c.Basis.Strength() > e.Basis.Strength():
+		c.Count += e.Count
+		e.Candidate = c
+	default:
+		e.Count += c.Count
+	}
+	if c.Recheck == nil || len(e.rechecks) >= maxRechecks {
+		e.fixed = track.Stronger(e.fixed, c.Basis)
+	} else {
+		e.rechecks = append(e.rechecks, c.Recheck)
+	}
+	return e
+}
+
+// certain reports whether a candidate is a leak, and not just a question.
+func (l *ledger) certain(c *check.Candidate) bool {
+	return !c.Unsure && (c.Basis != track.Inferred || l.policy.Sharing.Default == rules.Private)
+}
+
+// recheck judges each finding again by all that is known now.
+func (l *ledger) recheck() {
+	for key, e := range l.entries {
+		e.Basis = e.fixed
+		for _, recheck := range e.rechecks {
+			basis := recheck()
+			if e.Basis = track.Stronger(e.Basis, basis); basis == "" {
+				e.Count--
+			}
+		}
+		if e.Basis == "" {
+			delete(l.entries, key)
+		}
+	}
+}
+
+// leaked reports whether a rule has a leak so far.
+func (l *ledger) leaked(rule string) bool {
+	for _, e := range l.entries {
+		if e.Rule == rule && l.certain(&e.Candidate) {
+			return true
+		}
+	}
+	return false
+}
+
+// sorted returns the entries: leaks first, then in the order of their evidence.
+func (l *ledger) sorted() []*entry {
+	last := func(e *entry) uint64 {
+		return slices.MaxFunc(e.Evidence, func(a, b track.Evidence) int { return cmp.Compare(a.Seq, b.Seq) }).Seq
+	}
+	order := map[bool]int{true: 0, false: 1}
+	return slices.SortedFunc(maps.Values(l.entries), func(a, b *entry) int {
+		return cmp.Or(order[l.certain(&a.Candidate)]-order[l.certain(&b.Candidate)], cmp.Compare(last(a), last(b)),
+			cmp.Compare(a.Rule, b.Rule), cmp.Compare(a.fingerprint, b.fingerprint))
+	})
+}
