@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -160,7 +161,7 @@ func (d *driver) complete(own, theirs *item) {
 		for i, sign := range mine[:min(len(mine), len(yours))] {
 			// A server sends a hundred values at most, so a prefix narrows them down.
 			q := completion(of, sign[:len(sign)/2], own).Named("%s completes %s", u, of.Argument)
-			if r := d.Do(u, q); r.Code() == client.CodeMethodNotFound {
+			if r := d.Do(u, q); r.Code() == outcome.CodeMethodNotFound {
 				return
 			} else if !r.Accepted() || !r.Holds(sign) {
 				continue

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -128,7 +129,7 @@ func (d *driver) watch(it *item) bool {
 		return false
 	case r.Accepted():
 		return d.stuck(ruleResource, q.Step, "the server left "+u.Name+"'s own resource out of its acknowledgment", fix)
-	case r.Code() == client.CodeMethodNotFound:
+	case r.Code() == outcome.CodeMethodNotFound:
 		return d.stuck(ruleResource, q.Step, "the server has no subscriptions", fix)
 	default:
 		return d.failed(u, q.Step, r)

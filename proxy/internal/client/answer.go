@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/internal/outcome"
 )
 
 // MethodElicit is the one request of the server that asks the user.
@@ -15,7 +17,7 @@ const MethodElicit = "elicitation/create"
 func (c *Conn) serve(m Message) {
 	q := Request{ID: json.RawMessage(m.Get("id").Raw), Result: c.Respond(m.Result, c.User)}
 	if q.Result == nil {
-		q.failure = Object{"code": CodeMethodNotFound, "message": "method not found"}
+		q.failure = Object{"code": outcome.CodeMethodNotFound, "message": "method not found"}
 	}
 	c.Send(q)
 }

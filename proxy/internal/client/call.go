@@ -9,6 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -114,7 +115,7 @@ func (x *Exchange) Finish() Reply {
 			return r
 		case q.Raw:
 			return r
-		case r.Code() == codeMissingCapability && !q.Tasks:
+		case r.Code() == outcome.CodeMissingCapability && !q.Tasks:
 			q.Tasks = true
 			r = c.Call(q)
 			r.Indirect = true

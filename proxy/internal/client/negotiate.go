@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -126,7 +127,7 @@ func (cl *Client) discover(u *User, t Dialect) (*Conn, Reply) {
 		}
 		return cl.newConn(u, t), late
 	}
-	if c == nil && r.Code() == CodeMethodNotFound && hello.Err == nil {
+	if c == nil && r.Code() == outcome.CodeMethodNotFound && hello.Err == nil {
 		// It may be a server of 2026-07-28 that lacks server/discover.
 		c = cl.newConn(u, t)
 		if r = c.Call(Request{Method: "tools/list"}); r.Result().Get("resultType").Exists() {
@@ -142,7 +143,7 @@ func (cl *Client) discover(u *User, t Dialect) (*Conn, Reply) {
 // takes 2026-07-28.
 func speaksModern(r Reply) bool {
 	offered := slices.ContainsFunc(r.Result().Get("supportedVersions").Array(), func(v gjson.Result) bool { return v.Str == revisionModern })
-	return offered || r.Code() == codeHeaderMismatch || r.Code() == codeMissingCapability
+	return offered || r.Code() == outcome.CodeHeaderMismatch || r.Code() == outcome.CodeMissingCapability
 }
 
 // newestOffered picks a revision with a handshake from those that a reply names.

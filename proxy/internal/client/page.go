@@ -80,3 +80,6 @@ func (cl *Client) LearnTools(u *User) []gjson.Result {
 	cl.update(func() { cl.tools = byName })
 	return entries
 }
+
+// Tool returns a tool's entry in tools/list, once LearnTools has run.
+func (cl *Client) Tool(name string) gjson.Result { return cl.tools[name] }

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -8,15 +9,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
-	"github.com/crosstalk/crosstalk/internal/distinct"
-)
-
-// The JSON-RPC error codes that change what a probe does next.
-const (
-	CodeMethodNotFound     = -32601
-	codeHeaderMismatch     = -32020
-	codeMissingCapability  = -32021
-	codeUnsupportedVersion = -32022
+	"github.com/crosstalk/crosstalk/internal/outcome"
 )
 
 // Why a Reply has no answer.
@@ -49,28 +42,28 @@ func (r Reply) Result() gjson.Result { return r.Message.Get("result") }
 // Code is the JSON-RPC error code, or 0.
 func (r Reply) Code() int64 { return r.Message.Get("error.code").Int() }
 
-// Accepted reports whether the server answered, and with no error of any kind.
-func (r Reply) Accepted() bool {
-	failure := r.Message.Get("error")
-	return r.Err == nil && r.Status < 300 && failure.Type == gjson.Null && !r.Result().Get("isError").Bool()
+// Outcome is what the protocol says became of the request.
+func (r Reply) Outcome() outcome.Outcome {
+	if r.Err != nil {
+		return outcome.Unknown
+	}
+	return outcome.Read(r.Status, r.Message.Raw).Outcome()
 }
 
-// TurnedAway reports whether the server refused the caller, not the call.
-func (r Reply) TurnedAway() bool {
-	return r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden
-}
+// Accepted reports whether the server answered, and with no error of any kind.
+func (r Reply) Accepted() bool { return r.Outcome() == outcome.Accepted }
+
+// TurnedAway reports whether the status is 401 or 403.
+func (r Reply) TurnedAway() bool { return outcome.Answer{Status: r.Status}.TurnsAway() }
 
 // Holds reports whether the value is in the reply, in any case or encoding.
-func (r Reply) Holds(value string) bool {
-	if strings.Contains(r.Message.Raw, value) {
-		return true
-	}
-	var plain strings.Builder
-	distinct.Strings(r.Message.Raw, func(_, text string) {
-		plain.WriteString(text + "\n")
-		distinct.Layers(text, func(layer string, _ bool) { plain.WriteString(layer + "\n") })
-	})
-	return strings.Contains(strings.ToLower(plain.String()), strings.ToLower(value))
+func (r Reply) Holds(value string) bool { return outcome.Holds(r.Message.Raw, value) }
+
+// Like reports whether the reply says what a control said, apart from ids,
+// numbers and the words given.
+func (r Reply) Like(control Reply, given ...string) bool {
+	sent, _ := json.Marshal(given) // strings cannot fail
+	return r.Status == control.Status && outcome.ShapeOf(r.Message.Raw, string(sent)).Like(outcome.ShapeOf(control.Message.Raw, string(sent)))
 }
 
 // Text is the prose of a tool's result, a resource or a prompt.
