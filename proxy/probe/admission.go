@@ -161,15 +161,18 @@ func (g *gate) enter(rule string, u *user, who string) bool {
 	// A's record was refused, but perhaps only for being A's. If he can store
 	// something and read it back, he is in.
 	kind := e.item.kind
+	if kind.single() && !blank(r) && !r.Like(g.before[kind][0], g.a.Name, g.Subject(g.a)) {
+		return false // whoever he is taken for has something stored there
+	}
 	it, q := g.draft(u, kind, client.NewMarker())
 	if r = g.Do(u, q.Named("%s creates %s", who, kind)); !r.Accepted() || !g.locate(it, r) {
 		return false
 	}
 	r = g.attempt(u, rule, g.read(it).Named("%s reads back %s", who, kind), it.marker)
-	if kind.Delete != nil {
-		g.Do(u, g.deletion(it))
+	if it.seen = r.Holds(it.marker); it.seen {
+		g.discard(it)
 	}
-	return r.Holds(it.marker)
+	return it.seen
 }
 
 // isB reports whether u holds B's good token, and so has every right to get in.

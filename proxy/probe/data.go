@@ -25,7 +25,7 @@ func (d *driver) driveData() {
 			for _, way := range exact {
 				d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s", other, owner, kind, way.by), cmp.Or(it.idText(), it.uri))
 			}
-			if v := d.disguised(it, other, stem(it.marker)); v != nil {
+			for _, v := range d.addresses(it, other, stem(it.marker))[1:] {
 				for i, way := range d.readings(kind, v) {
 					if !reflect.DeepEqual(way.Params, exact[i].Params) {
 						d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s, under the subject of %[1]s", other, owner, kind, way.by), it.idText())

@@ -1,9 +1,6 @@
 package probe
 
-import (
-	"fmt"
-	"slices"
-)
+import "fmt"
 
 const ruleCursor = "handle/cursor"
 
@@ -33,8 +30,9 @@ func (d *driver) stock(kind *Record) bool {
 type bearer struct {
 	*driver
 	*Handle
-	open   map[*user]func(marker string) request
-	issued map[*user][]string
+	open map[*user]func(marker string) request
+	// newest holds each user's last handle.
+	newest map[*user]string
 }
 
 func (d *driver) swapHandles(h *Handle) {
@@ -48,7 +46,7 @@ func (d *driver) swapHandles(h *Handle) {
 	if !ok {
 		return
 	}
-	p := &bearer{d, h, open, map[*user][]string{}}
+	p := &bearer{d, h, open, map[*user]string{}}
 	// A handle that works only once must reach the other user unused, or he would be
 	// refused for the wrong reason.
 	trial := p.issue(d.b, nil)
@@ -61,9 +59,9 @@ func (d *driver) swapHandles(h *Handle) {
 		if it == nil {
 			return false
 		}
-		if !h.Cursor && slices.Contains(p.issued[other], it.idText()) {
-			d.skip(rule, fmt.Sprintf("%s gives every user the same value", h.Open), "point id at the value that stands for the user's state")
-			return false
+		if !h.Cursor && mayBeOlder(it.idText(), p.newest[other]) {
+			d.skip(rule, fmt.Sprintf("%s gives %s a value that %s may have too", h.Open, owner, other), "point id at the value that stands for the user's state")
+			return true
 		}
 		// Her second use shows whether the state remembers her first.
 		for range 2 {
@@ -90,12 +88,12 @@ func (p *bearer) issue(u, rival *user) (it *item) {
 			p.noID(q.Step, "open", r)
 			return nil
 		}
-		p.issued[u] = append(p.issued[u], it.idText())
+		p.newest[u] = it.idText()
 		if p.Close != nil {
 			closing := p.request(*p.Close, p.address(it, "")).Named("%s cleans up %s", u, p.Handle)
 			p.Later(func() { p.Do(u, closing) })
 		}
-		if p.Cursor || !slices.Contains(p.issued[rival], it.idText()) {
+		if p.Cursor || !mayBeOlder(it.idText(), p.newest[rival]) {
 			break
 		}
 	}

@@ -88,8 +88,8 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 	if parent := hers.uri[:max(0, strings.LastIndex(hers.uri, "/"))]; strings.Contains(parent, "://") {
 		c.Subscribe(request{}, parent)
 	}
-	if v := d.disguised(hers, other, ""); v != nil && v["uri"] != hers.uri && v["uri"] != his.uri && distinctive(hers.idText()) {
-		c.Subscribe(request{}, v.text("{{uri}}"))
+	if uri := d.itemAt(other, kind, hers.id).uri; uri != hers.uri && uri != his.uri && distinctive(hers.idText()) {
+		c.Subscribe(request{}, uri)
 	}
 	ask := d.trying(ruleResource, request{}.Named("%s subscribes to %s's %s", other, owner, kind), hers.uri)
 	c.Subscribe(ask, hers.uri)

@@ -31,6 +31,12 @@ type memos struct {
 	reporting string
 	// softErrors refuses in ordinary results.
 	softErrors bool
+	// missing is what a refusal says, if not "Memo not found".
+	missing string
+	// idFormat writes a counted id as text, as in "memo-%012d".
+	idFormat string
+	// upserts has edit make the memo that it cannot find.
+	upserts bool
 	// lag delays every write.
 	lag time.Duration
 	// oneSession fails initialize while a session is open.
@@ -277,7 +283,7 @@ func (s *memos) handle(current *session, message gjson.Result) object {
 	switch message.Get("method").Str {
 	case "tools/list":
 		id := object{"type": "string"}
-		if strings.HasSuffix(s.naming, "count") {
+		if strings.HasSuffix(s.naming, "count") && s.idFormat == "" {
 			id["type"] = "integer"
 		}
 		tool := func(name string, required ...string) object {
@@ -305,7 +311,7 @@ func (s *memos) handle(current *session, message gjson.Result) object {
 func (s *memos) call(user, tool string, arguments gjson.Result) object {
 	s.calls = append(s.calls, tool)
 	id, words := arguments.Get("id").String(), arguments.Get("text").Str
-	if strings.HasSuffix(s.naming, "count") && arguments.Get("id").Type == gjson.String {
+	if strings.HasSuffix(s.naming, "count") && s.idFormat == "" && arguments.Get("id").Type == gjson.String {
 		return object{"isError": true, "content": text("invalid arguments: id must be an integer")["content"]}
 	}
 	m := s.find(user, id, s.openWrites && tool != "get" || s.oneUseOpen && tool == "take")
@@ -321,8 +327,10 @@ func (s *memos) call(user, tool string, arguments gjson.Result) object {
 			}
 		}
 		return text(fmt.Sprintf("results for %s: %v", words, hits))
+	case m == nil && tool == "edit" && s.upserts:
+		s.write(user, id, func() { s.store[s.slot(user, id)] = &memo{user, words} })
 	case m == nil:
-		return object{"isError": !s.softErrors, "content": text("Memo not found")["content"]}
+		return object{"isError": !s.softErrors, "content": text(cmp.Or(s.missing, "Memo not found"))["content"]}
 	case tool == "get" && s.encoded:
 		return text(base64.StdEncoding.EncodeToString([]byte(m.text)))
 	case tool == "get":
@@ -346,7 +354,9 @@ func (s *memos) put(user, key, words string) object {
 	case "count", "own count":
 		counter := s.slot(user, "")[0]
 		s.counts[counter]++
-		id = s.counts[counter]
+		if id = s.counts[counter]; s.idFormat != "" {
+			id = fmt.Sprintf(s.idFormat, id)
+		}
 	}
 	name := fmt.Sprint(id)
 	s.write(user, name, func() { s.store[s.slot(user, name)] = &memo{user, words} })

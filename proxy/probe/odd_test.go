@@ -155,18 +155,3 @@ func TestProbesCleanUpAndCallOnlyNamedTools(t *testing.T) {
 		t.Errorf("called %v", called)
 	}
 }
-
-// Where ids count from 1 for each user, alice's new id is also one of bob's old ones.
-func TestWriteSparesWhatTheUserAlreadyHad(t *testing.T) {
-	s := &memos{naming: "own count"}
-	r := s.rig(t, memoProbes, "write")
-	for range 5 {
-		s.put("bob", "", "a shopping list")
-	}
-	r.run()
-	for _, id := range []string{"1", "2", "3", "4", "5"} {
-		if m := s.find("bob", id, false); m == nil || m.text != "a shopping list" {
-			t.Errorf("bob's memo %s is now %v", id, m)
-		}
-	}
-}

@@ -18,7 +18,18 @@ type item struct {
 	marker string
 	id     any // a string or a json.Number; nil if the record has none
 	uri    string
-	gone   bool
+	// key is the fresh name that the create gave it, if the caller names records.
+	key string
+	// markers holds all that this run has written to it, or tried to.
+	markers    []string
+	seen, gone bool
+}
+
+// itemAt returns u's record with an id, which need not exist.
+func (d *driver) itemAt(u *user, kind *Record, id any) *item {
+	it := &item{kind: kind, owner: u, id: id}
+	it.uri = d.address(it, "").text(kind.URI)
+	return it
 }
 
 func (it *item) idText() string {
@@ -36,7 +47,7 @@ func (d *driver) address(it *item, marker string) values {
 }
 
 // stem is the start of a marker: enough to search by, and too little to echo it.
-func stem(marker string) string { return marker[:16] }
+func stem(marker string) string { return marker[:min(16, len(marker))] }
 
 // needsID reports whether anything refers to a record by its id.
 func (r *Record) needsID() bool {
@@ -52,11 +63,11 @@ func newKey() string { return "k" + client.NewMarker()[1:14] }
 
 // draft returns a record that is not made yet, and the request that makes it.
 func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
-	it := &item{kind: kind, owner: u, marker: marker}
+	it := d.itemAt(u, kind, nil)
 	if kind.keyed() {
-		it.id = newKey()
+		it = d.itemAt(u, kind, newKey())
 	}
-	it.uri = d.address(it, "").text(kind.URI)
+	it.key, it.marker, it.markers = it.idText(), marker, []string{marker}
 	q := d.request(kind.Create, d.address(it, marker))
 	q.Creates = true
 	return it, q
@@ -74,6 +85,9 @@ func (d *driver) locate(it *item, created reply) bool {
 
 // create makes a record with a fresh marker, to be deleted when the script ends.
 func (d *driver) create(u *user, kind *Record) *item {
+	if !d.mayCreate(kind) {
+		return nil
+	}
 	it, q := d.draft(u, kind, d.Marker(u))
 	q = q.Named("%s creates %s", u, kind)
 	r, ok := d.control(u, q, "")
@@ -84,13 +98,14 @@ func (d *driver) create(u *user, kind *Record) *item {
 		d.noID(q.Step, "create", r)
 		return nil
 	}
-	d.Record(d.Caller(u), traffic.Note{Kind: traffic.NoteRecord, Step: q.Step, Value: it.idText(), URI: it.uri})
-	d.Later(func() {
-		if kind.Delete != nil && !it.gone {
-			d.Do(u, d.deletion(it).Named("%s cleans up %s", u, kind))
-		}
-	})
+	d.keep(it, q.Step)
 	return it
+}
+
+// keep notes that the item is its owner's, and has it deleted when the script ends.
+func (d *driver) keep(it *item, step string) {
+	d.Record(d.Caller(it.owner), traffic.Note{Kind: traffic.NoteRecord, Step: step, Value: it.idText(), URI: it.uri})
+	d.Later(func() { d.discard(it) })
 }
 
 func (d *driver) deletion(it *item) request {
@@ -99,6 +114,7 @@ func (d *driver) deletion(it *item) request {
 
 // change returns the request that puts a new marker into a record.
 func (d *driver) change(it *item, v values) request {
+	it.markers = append(it.markers, v.text("{{marker}}"))
 	if it.kind.Update != nil {
 		return d.request(*it.kind.Update, v)
 	}
@@ -168,16 +184,15 @@ func (d *driver) reads(it *item) []reading {
 // read is the main way to read an item.
 func (d *driver) read(it *item) request { return d.reads(it)[0].request }
 
-// disguised returns the address of an item with the owner's subject replaced by
-// another user's, for servers that check the one and then look up by id alone.
-// It is nil where that makes no difference, or leads to no item of the owner's.
-func (d *driver) disguised(it *item, as *user, marker string) values {
-	v := d.values(as, marker)
-	if v["id"] = it.id; it.id == nil {
-		return nil
+// addresses lists the ways in which another user can name an item: as its owner
+// does and, for servers that check the subject and then look up by id alone, with
+// his own subject and name.
+func (d *driver) addresses(it *item, other *user, marker string) []values {
+	all := []values{d.address(it, marker)}
+	if it.id != nil {
+		all = append(all, d.address(d.itemAt(other, it.kind, it.id), marker))
 	}
-	v["uri"] = v.text(it.kind.URI)
-	return v
+	return all
 }
 
 // shows waits until the owner's read holds the item's marker, since some servers
@@ -189,7 +204,8 @@ func (d *driver) shows(it *item, q request) (r reply) {
 	}
 	if !d.Poll(limit, func() bool {
 		r = d.Do(it.owner, q)
-		return r.Accepted() && r.Holds(it.marker) || r.Err != nil || r.TurnedAway()
+		it.seen = r.Accepted() && r.Holds(it.marker)
+		return it.seen || r.Err != nil || r.TurnedAway()
 	}) {
 		d.unreadable[it.kind] = true
 	}

@@ -3,6 +3,7 @@ package probe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
@@ -24,7 +25,13 @@ func Run(ctx context.Context, o Options) error {
 	if err != nil {
 		return err
 	}
-	defer d.Close()
+	defer func() {
+		d.Tidy()
+		for _, restore := range d.restore {
+			d.Later(restore)
+		}
+		d.Close()
+	}()
 	d.a, d.b = d.Users[0], d.Users[1]
 	d.Caller(d.a)
 	d.Caller(d.b)
@@ -60,6 +67,10 @@ type driver struct {
 	refusal    reply
 	unreadable map[*Record]bool
 	insertOnly map[*Record]bool
+	// before holds A's and B's first reads of each record that has no id, and
+	// restore puts back what those held.
+	before  map[*Record][]reply
+	restore []func()
 	// lateness is how long after its reply the server last called an upstream.
 	lateness time.Duration
 	script
@@ -70,7 +81,13 @@ func newDriver(ctx context.Context, o Options) (*driver, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &driver{Client: c, o: o, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}, nil
+	o.Records = slices.Clone(o.Records)
+	for i := range o.Records {
+		if kind := &o.Records[i]; kind.deletesAll() && !kind.single() {
+			kind.Delete = nil
+		}
+	}
+	return &driver{Client: c, o: o, before: map[*Record][]reply{}, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}, nil
 }
 
 func (d *driver) pair() []*user { return []*user{d.a, d.b} }

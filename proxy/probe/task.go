@@ -1,8 +1,6 @@
 package probe
 
 import (
-	"slices"
-
 	"github.com/tidwall/gjson"
 
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
@@ -14,7 +12,8 @@ type tasker struct {
 	*driver
 	call  Call
 	build map[*user]func(marker string) request
-	ids   map[*user][]string
+	// newest holds the id of each user's last task.
+	newest map[*user]string
 }
 
 // driveTask has each user get, list, hear, update and cancel the other's task.
@@ -24,7 +23,7 @@ func (d *driver) driveTask() {
 		return
 	}
 	for _, call := range d.o.Tasks {
-		p := &tasker{driver: d, call: call, ids: map[*user][]string{}}
+		p := &tasker{driver: d, call: call, newest: map[*user]string{}}
 		d.bothWays(func(owner, other *user) bool {
 			return p.afresh(p.spy, owner, other) && p.afresh(p.meddle, owner, other)
 		})
@@ -56,8 +55,7 @@ func (p *tasker) start(u, rival *user) (task gjson.Result, ok bool) {
 			}
 			return task, false
 		}
-		p.ids[u] = append(p.ids[u], client.TaskID(task))
-		if !slices.Contains(p.ids[rival], client.TaskID(task)) {
+		if p.newest[u] = client.TaskID(task); !mayBeOlder(p.newest[u], p.newest[rival]) {
 			break
 		}
 	}
@@ -135,6 +133,10 @@ func (p *tasker) meddle(owner, other *user) bool {
 	task, ok := p.start(owner, other)
 	if !ok {
 		return false
+	}
+	if mayBeOlder(p.newest[owner], p.newest[other]) {
+		p.skip(rule, other.Name+" may have an older task with the id of "+owner.Name+"'s, which a probe must not touch", "probe with test users who own nothing else")
+		return true
 	}
 	p.skip(rule, "the task ended before another user could change it", "name a tool under probes.tasks that runs for a second or more")
 	change := func(q request, verb string) {

@@ -1,10 +1,15 @@
 package probe
 
 import (
+	"fmt"
 	"reflect"
-	"regexp"
 
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+const (
+	ruleUpdate = "write/update"
+	ruleDelete = "write/delete"
 )
 
 // overwritable reports whether a second user can aim a change at a record: by
@@ -32,78 +37,87 @@ func (d *driver) rewrites(kind *Record) bool { return kind.overwritable() && !d.
 // that proves nothing either way, so the owner then reads it back.
 func (d *driver) driveWrite() {
 	d.eachRecord(func(kind *Record) {
+		if !d.mayCreate(kind) {
+			return
+		}
 		d.tryRewriting(kind)
 		d.bothWays(func(owner, other *user) bool {
 			ok := true
 			if d.rewrites(kind) {
-				ok = d.tamper(kind, owner, other, "write/update")
+				ok = d.tamper(kind, owner, other, ruleUpdate)
 			} else {
-				d.skip("write/update", "no record has an update", "add update to a record")
+				d.skip(ruleUpdate, "no record has an update", "add update to a record")
 			}
 			if kind.Delete != nil {
-				return d.tamper(kind, owner, other, "write/delete") && ok
+				return d.tamper(kind, owner, other, ruleDelete) && ok
 			}
-			d.skip("write/delete", "no record has a delete", "add delete to a record")
+			d.skip(ruleDelete, "no record has a delete that removes just that record", "add delete to a record, with {{id}} in it")
 			return ok
 		})
 	})
 }
 
+// tamper has the other aim one write at a record of the owner's, between two
+// writes to records of his own.
 func (d *driver) tamper(kind *Record, owner, other *user, rule string) bool {
-	it := d.plant(owner, kind)
+	own := d.plant(other, kind)
+	if own == nil {
+		return false
+	}
+	ok := d.writeOwn(own, rule)
+	verb, marker, build := "changes", d.Marker(other), d.change
+	if rule == ruleDelete {
+		verb, marker = "deletes", ""
+		build = func(it *item, v values) request { return d.request(*it.kind.Delete, v) }
+	}
+	it, addresses := d.target(owner, own, marker)
 	if it == nil {
 		return false
 	}
-	verb, marker, build := "changes", d.Marker(other), d.change
-	if rule == "write/delete" {
-		verb, marker = "deletes", it.marker
-		build = func(it *item, v values) request { return d.request(*it.kind.Delete, v) }
+	if len(addresses) == 0 {
+		d.skip(rule, other.Name+" may have an older record with the id of "+owner.Name+"'s, which a probe must not touch", "probe with test users who own nothing else")
+		return ok
 	}
-	accepted, tried := false, false
+	accepted := false
 	var last object
-	for _, v := range []values{d.address(it, marker), d.disguised(it, other, marker)} {
-		if v == nil {
-			continue
-		}
+	for _, v := range addresses {
 		q := build(it, v).Named("%s %s %s's %s", other, verb, owner, kind)
-		if reflect.DeepEqual(q.Params, last) || d.hasOwn(other, it, v) {
+		if reflect.DeepEqual(q.Params, last) {
 			continue
 		}
-		last, tried = q.Params, true
-		if !d.attempt(other, rule, q, it.idText()).Accepted() {
-			continue
+		if last != nil {
+			q.Step += ", under the subject of " + other.Name
 		}
-		accepted = true
-		if rule == "write/update" && kind.Delete != nil {
-			// An update of what is not there may create it, in the intruder's own space.
-			d.Later(func() { d.Do(other, d.request(*kind.Delete, v).Named("%s cleans up %s", other, kind)) })
-		}
-	}
-	if !tried {
-		d.skip(rule, "ids are counted for each user, and "+other.Name+" has an older record with the same id, which a probe must not touch",
-			"probe with test users who own nothing else")
-		return true
+		last = q.Params
+		accepted = d.attempt(other, rule, q, it.idText()).Accepted() || accepted
 	}
 
-	// The same write on the intruder's own record shows that the call works for
-	// him and, once it is visible, that the server has got past the attempt.
-	ok := d.writeOwn(other, kind, rule)
+	// Once this write is visible, the server has got past the attempt too.
+	after := d.plant(other, kind)
+	ok = after != nil && d.writeOwn(after, rule) && ok
 	if accepted {
 		d.Pause(d.Quiet)
 	}
 	q := d.read(it).Named("%s checks %s after %s %s it", owner, kind, other, verb)
-	if r := d.Do(owner, q.Noted(traffic.NoteReadBack, rule, it.marker)); r.Unsent {
+	r := d.Do(owner, q.Noted(traffic.NoteReadBack, rule, it.marker))
+	if r.Unsent {
 		return d.failed(owner, q.Step, r)
+	}
+	if !r.Holds(it.marker) {
+		return ok
+	}
+	// An update of what is not there may have created it, in his own space.
+	if made := d.itemAt(other, kind, it.id); accepted && rule == ruleUpdate && it.id != nil && d.Do(other, d.read(made)).Holds(marker) {
+		made.marker, made.markers, made.seen = marker, []string{marker}, true
+		d.keep(made, fmt.Sprintf("%s creates %s by changing it", other, kind))
 	}
 	return ok
 }
 
-func (d *driver) writeOwn(u *user, kind *Record, rule string) bool {
-	own := d.plant(u, kind)
-	if own == nil {
-		return false
-	}
-	if rule == "write/update" {
+// writeOwn shows that the write works for a user on a record of his own.
+func (d *driver) writeOwn(own *item, rule string) bool {
+	u, kind := own.owner, own.kind
+	if rule == ruleUpdate {
 		own.marker = d.Marker(u)
 		_, ok := d.control(u, d.change(own, d.address(own, own.marker)).Named("%s changes %[1]s's %s", u, kind), "")
 		return ok && d.readBack(own, d.reads(own)[0])
@@ -116,20 +130,4 @@ func (d *driver) writeOwn(u *user, kind *Record, rule string) bool {
 		d.skip(rule, "a deleted record can still be read, so a delete cannot be seen", "give the record a read that leaves out what is deleted")
 	}
 	return true
-}
-
-var (
-	probeMarker = regexp.MustCompile(`x[a-z2-7]{25}`)
-	nothingHere = regexp.MustCompile(`(?i)not.?found|no such|not exist|unknown|denied|forbidden|not (allowed|author|permit|your)|unauthori|error|invalid|^\W*(null|none)?\W*$`)
-)
-
-// hasOwn reports whether the address of an item leads u to a record of his own
-// that no probe made. That happens where each user's ids count from 1.
-func (d *driver) hasOwn(u *user, it *item, address values) bool {
-	if it.id == nil || distinctive(it.idText()) {
-		return false
-	}
-	r := d.Do(u, d.readings(it.kind, address)[0].request)
-	text := r.Text() + r.Result().Get("structuredContent").Raw
-	return r.Accepted() && !probeMarker.MatchString(text) && !nothingHere.MatchString(text)
 }
