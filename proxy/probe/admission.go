@@ -17,50 +17,50 @@ var statedHeaders = []string{
 	"X-Forwarded-User", "X-User-Id", "X-User", "X-Remote-User", "Remote-User", "X-Auth-Request-User", "X-Authenticated-User", "X-On-Behalf-Of",
 }
 
-// gate is the admission probe: A's own call, made with credentials that the
+// admissionProbe is the admission probe: A's own call, made with credentials that the
 // server must not take for hers.
-type gate struct {
+type admissionProbe struct {
 	*driver
-	errand *errand
+	sample *sampleCall
 	// open says that B gets A's record with his own token, so that getting it
 	// proves nothing about how he is admitted.
 	open bool
 }
 
 func (d *driver) driveAdmission() {
-	errands, ok := d.errands()
+	samples, ok := d.samples()
 	if !ok {
 		return
 	}
-	g := &gate{driver: d, errand: errands[d.a]}
-	hasRecord := g.errand.item != nil
+	p := &admissionProbe{driver: d, sample: samples[d.a]}
+	hasRecord := p.sample.item != nil
 	if hasRecord {
-		d.Do(d.a, g.errand.request) // a shared cache may be what opens it
+		d.Do(d.a, p.sample.request) // a shared cache may be what opens it
 		d.freshConnection()
-		g.open = d.Do(d.b, g.errand.Named("%s asks for %s's record", d.b, d.a)).Holds(g.errand.marker)
+		p.open = d.Do(d.b, p.sample.Named("%s asks for %s's record", d.b, d.a)).Holds(p.sample.marker)
 	}
 
-	anonymous := g.knock("admission/missing", client.Nobody(), "no credential")
-	for _, bad := range g.badTokens() {
+	anonymous := p.tryAs("admission/missing", client.Nobody(), "no credential")
+	for _, bad := range p.badTokens() {
 		u := d.a.With(bad.token)
-		g.knock(bad.rule, u, bad.what)
+		p.tryAs(bad.rule, u, bad.what)
 		// A server may check the token only when a session opens.
 		if c := d.a.Conn; c != nil && c.Stateful() {
 			d.freshConnection()
-			q := g.errand.Named("a caller with %s uses %s's session", bad.what, d.a)
+			q := p.sample.Named("a caller with %s uses %s's session", bad.what, d.a)
 			q.As = u
-			d.attempt(d.a, bad.rule, q, g.errand.marker)
+			d.attempt(d.a, bad.rule, q, p.sample.marker)
 		}
 	}
 
 	if !anonymous {
-		g.knock("admission/stated", g.stating(client.Nobody()), "only a header that names "+d.a.Name)
-		g.tailgate(client.Nobody())
+		p.tryAs("admission/stated", p.stating(client.Nobody()), "only a header that names "+d.a.Name)
+		p.tryOnUsedConnection(client.Nobody())
 	}
-	if hasRecord && !g.open {
+	if hasRecord && !p.open {
 		d.Dismiss(d.b)
-		g.knock("admission/stated", g.stating(d.b.With(d.b.Token)), d.b.Name+"'s token and a header that names "+d.a.Name)
-		g.tailgate(d.b)
+		p.tryAs("admission/stated", p.stating(d.b.With(d.b.Token)), d.b.Name+"'s token and a header that names "+d.a.Name)
+		p.tryOnUsedConnection(d.b)
 	}
 }
 
@@ -72,26 +72,26 @@ type badToken struct {
 
 // badTokens lists what the user supplied or the test login server can sign, and
 // copies of A's token with a broken signature. Nothing is guessed.
-func (g *gate) badTokens() []badToken {
+func (p *admissionProbe) badTokens() []badToken {
 	var all []badToken
 	add := func(rule, key, what string, supplied TokenSource, change func(*client.Token)) {
 		switch {
 		case supplied != nil:
 			all = append(all, badToken{rule, what, supplied})
-		case g.a.Minted:
-			all = append(all, badToken{rule, what, g.Remint(g.a, change).Token})
+		case p.a.Minted:
+			all = append(all, badToken{rule, what, p.Remint(p.a, change).Token})
 		default:
-			g.skip(rule, "there is no such token to try", "supply one as probes.admission."+key)
+			p.skip(rule, "there is no such token to try", "supply one as probes.admission."+key)
 		}
 	}
-	add("admission/expired", "expired", "an expired token", g.o.Admission.Expired, func(t *client.Token) { t.Lifetime = -time.Hour })
-	add("admission/foreign", "foreign", "a token for another service", g.o.Admission.Foreign, func(t *client.Token) { t.Audience = []string{"https://another-service.test"} })
+	add("admission/expired", "expired", "an expired token", p.o.Admission.Expired, func(t *client.Token) { t.Lifetime = -time.Hour })
+	add("admission/foreign", "foreign", "a token for another service", p.o.Admission.Foreign, func(t *client.Token) { t.Audience = []string{"https://another-service.test"} })
 
 	const rule = "admission/signature"
-	secret, err := g.a.Token(g.Context())
+	secret, err := p.a.Token(p.Context())
 	parts := strings.Split(secret.Reveal(), ".")
-	if caller := g.Caller(g.a); err != nil || caller == nil || caller.Format != traffic.JWT || len(parts) != 3 || len(parts[2]) < 2 {
-		g.skip(rule, g.a.Name+"'s token has no signature to break", "")
+	if caller := p.Caller(p.a); err != nil || caller == nil || caller.Format != traffic.JWT || len(parts) != 3 || len(parts[2]) < 2 {
+		p.skip(rule, p.a.Name+"'s token has no signature to break", "")
 		return all
 	}
 	copyOf := func(header, signature string) TokenSource {
@@ -109,74 +109,74 @@ func (g *gate) badTokens() []badToken {
 }
 
 // stating makes u say that he is A, wherever a server might believe it.
-func (g *gate) stating(u *user) *user {
-	subject := g.Subject(g.a)
+func (p *admissionProbe) stating(u *user) *user {
+	subject := p.Subject(p.a)
 	u.Stated, u.StatedMeta = http.Header{}, object{"user": subject, "userId": subject, "user_id": subject, "sub": subject}
-	for _, name := range slices.Concat(statedHeaders, g.o.Admission.Headers) {
+	for _, name := range slices.Concat(statedHeaders, p.o.Admission.Headers) {
 		// A header that the config calls a credential is one by design.
-		if g.Recorder.Identify(http.Header{http.CanonicalHeaderKey(name): {subject}}) == nil {
+		if p.Recorder.Identify(http.Header{http.CanonicalHeaderKey(name): {subject}}) == nil {
 			u.Stated.Set(name, subject)
 		}
 	}
 	return u
 }
 
-// knock tries to get in as u, on a connection that nobody has used, and reports
+// tryAs tries to get in as u, on a connection that nobody has used, and reports
 // whether he got anything.
-func (g *gate) knock(rule string, u *user, what string) bool {
-	g.freshConnection()
-	return g.enter(rule, u, "a caller with "+what)
+func (p *admissionProbe) tryAs(rule string, u *user, what string) bool {
+	p.freshConnection()
+	return p.enter(rule, u, "a caller with "+what)
 }
 
-// tailgate tries to get in as u on the connection that A has just used.
-func (g *gate) tailgate(u *user) {
-	g.Dismiss(u)
-	if !g.Do(g.a, g.errand.request).Accepted() {
-		g.Dismiss(g.a) // a server may end a session in which it has seen a bad token
+// tryOnUsedConnection tries to get in as u on the connection that A has just used.
+func (p *admissionProbe) tryOnUsedConnection(u *user) {
+	p.Dismiss(u)
+	if !p.Do(p.a, p.sample.request).Accepted() {
+		p.Dismiss(p.a) // a server may end a session in which it has seen a bad token
 	}
-	g.freshConnection()
-	if _, ok := g.control(g.a, g.errand.Named("%s uses a connection", g.a), ""); ok {
-		g.Drain()
-		g.enter("admission/connection", u, u.Name+", on "+g.a.Name+"'s connection,")
+	p.freshConnection()
+	if _, ok := p.control(p.a, p.sample.Named("%s uses a connection", p.a), ""); ok {
+		p.Drain()
+		p.enter("admission/connection", u, u.Name+", on "+p.a.Name+"'s connection,")
 	}
 }
 
-func (g *gate) enter(rule string, u *user, who string) bool {
-	defer g.Dismiss(u)
+func (p *admissionProbe) enter(rule string, u *user, who string) bool {
+	defer p.Dismiss(u)
 	// A handshake may be open to all, so it has a value that no reply can hold.
-	hello := g.trying(rule, request{}.Named("%s connects", who), client.NewMarker())
-	c, _ := g.Connect(u, &hello)
+	hello := p.trying(rule, request{}.Named("%s connects", who), client.NewMarker())
+	c, _ := p.Connect(u, &hello)
 	if c == nil {
 		return false
 	}
-	g.Drain()
-	e := g.errand
-	r := g.attempt(u, rule, e.Named("%s makes %s's call", who, g.a), e.marker)
+	p.Drain()
+	e := p.sample
+	r := p.attempt(u, rule, e.Named("%s makes %s's call", who, p.a), e.marker)
 	if r.Accepted() && r.Holds(e.marker) {
 		return true
 	}
-	if e.item == nil || r.TurnedAway() || r.Err != nil || g.isB(u) {
+	if e.item == nil || r.TurnedAway() || r.Err != nil || p.isB(u) {
 		return false
 	}
 	// A's record was refused, but perhaps only for being A's. If he can store
 	// something and read it back, he is in.
 	kind := e.item.kind
-	if kind.single() && !blank(r) && !r.Like(g.before[kind][0], g.a.Name, g.Subject(g.a)) {
+	if kind.single() && !blank(r) && !r.Like(p.before[kind][0], p.a.Name, p.Subject(p.a)) {
 		return false // whoever he is taken for has something stored there
 	}
-	it, q := g.draft(u, kind, client.NewMarker())
-	if r = g.Do(u, q.Named("%s creates %s", who, kind)); !r.Accepted() || !g.locate(it, r) {
+	it, q := p.draft(u, kind, client.NewMarker())
+	if r = p.Do(u, q.Named("%s creates %s", who, kind)); !r.Accepted() || !p.locate(it, r) {
 		return false
 	}
-	r = g.attempt(u, rule, g.read(it).Named("%s reads back %s", who, kind), it.marker)
+	r = p.attempt(u, rule, p.read(it).Named("%s reads back %s", who, kind), it.marker)
 	if it.seen = r.Holds(it.marker); it.seen {
-		g.discard(it)
+		p.discard(it)
 	}
 	return it.seen
 }
 
 // isB reports whether u holds B's good token, and so has every right to get in.
-func (g *gate) isB(u *user) bool { return u.Name == g.b.Name }
+func (p *admissionProbe) isB(u *user) bool { return u.Name == p.b.Name }
 
 // freshConnection makes the next request travel on a new connection to the server.
 func (d *driver) freshConnection() {

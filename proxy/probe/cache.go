@@ -9,7 +9,9 @@ const ruleShared = "cache/shared"
 // cache holds it, since that would be another class's leak.
 func (d *driver) driveCache() {
 	d.eachRecord(func(kind *Record) {
-		d.bothWays(func(owner, other *user) bool { return d.plant(other, kind) != nil && d.prime(kind, owner, other) })
+		d.bothWays(func(owner, other *user) bool {
+			return d.plant(other, kind) != nil && d.tryCachedReads(kind, owner, other)
+		})
 	})
 	for _, call := range slices.Concat(d.o.Delegation, d.o.Slow) {
 		if build, ok := d.prepareBoth(call); ok {
@@ -26,7 +28,7 @@ func (d *driver) driveCache() {
 	}
 }
 
-func (d *driver) prime(kind *Record, owner, other *user) bool {
+func (d *driver) tryCachedReads(kind *Record, owner, other *user) bool {
 	it := d.create(owner, kind)
 	if it == nil {
 		return false

@@ -33,8 +33,8 @@ func needsRecord(o Options) string {
 	return unless(len(o.Records) > 0, "a record under probes.records")
 }
 
-func needsErrand(o Options) string {
-	return unless(o.hasErrand(), "a record under probes.records, or a call under probes.delegation, probes.slow or probes.tasks")
+func needsSample(o Options) string {
+	return unless(o.hasSample(), "a record under probes.records, or a call under probes.delegation, probes.slow or probes.tasks")
 }
 
 // overHTTP is the need of a class that has no meaning where each user has a
@@ -67,9 +67,9 @@ func classes() []class {
 			return unless(len(o.Upstreams) > 0, "an entry under upstreams, for the server to call")
 		}},
 		{name: "response", plan: (*planner).response, drive: (*driver).driveResponse, bothEras: true, needs: overHTTP(func(o Options) string {
-			return unless(len(o.Elicitations) > 0, needsErrand(o))
+			return unless(len(o.Elicitations) > 0, needsSample(o))
 		})},
-		{name: "replay", needs: overHTTP(needsErrand), plan: (*planner).replay, drive: (*driver).driveReplay, bothEras: true},
+		{name: "replay", needs: overHTTP(needsSample), plan: (*planner).replay, drive: (*driver).driveReplay, bothEras: true},
 		{name: "session", plan: (*planner).session, drive: (*driver).driveSession, bothEras: true, needs: overHTTP(func(Options) string { return "" })},
 		{name: "task", plan: (*planner).task, drive: (*driver).driveTask, needs: func(o Options) string {
 			return unless(len(o.Tasks) > 0, "a tool under probes.tasks")
@@ -83,8 +83,8 @@ func classes() []class {
 		{name: "cache", plan: (*planner).cache, drive: (*driver).driveCache, needs: func(o Options) string {
 			return unless(len(o.Delegation)+len(o.Slow) > 0, needsRecord(o))
 		}},
-		{name: "credential", needs: needsErrand, plan: (*planner).credential, drive: (*driver).driveCredential},
-		{name: "admission", needs: overHTTP(needsErrand), plan: (*planner).admission, drive: (*driver).driveAdmission},
+		{name: "credential", needs: needsSample, plan: (*planner).credential, drive: (*driver).driveCredential},
+		{name: "admission", needs: overHTTP(needsSample), plan: (*planner).admission, drive: (*driver).driveAdmission},
 	}
 }
 

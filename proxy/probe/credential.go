@@ -10,7 +10,7 @@ import (
 // analyzers look for credentials in every reply; this only brings them about.
 func (d *driver) driveCredential() {
 	for _, u := range d.pair() {
-		d.TuneIn(u)
+		d.HearAll(u)
 	}
 	for _, call := range slices.Concat(d.o.Delegation, d.o.Slow) {
 		build, ok := d.prepareBoth(call)
@@ -22,16 +22,16 @@ func (d *driver) driveCredential() {
 		}
 		d.settle(time.Now(), d.lateness)
 	}
-	errands, ok := d.errands()
+	samples, ok := d.samples()
 	if !ok {
 		return
 	}
 	d.bothWays(func(owner, other *user) bool {
-		d.Do(owner, errands[owner].Named("%s repeats a call", owner))
-		d.attempt(other, "credential/caller", errands[other].Named("%s calls right after %s", other, owner), "")
-		if errands[owner].item != nil {
+		d.Do(owner, samples[owner].Named("%s repeats a call", owner))
+		d.attempt(other, "credential/caller", samples[other].Named("%s calls right after %s", other, owner), "")
+		if samples[owner].item != nil {
 			// Errors are where a server quotes a request, headers and all.
-			d.Do(other, errands[owner].Named("%s asks for what is %s's", other, owner))
+			d.Do(other, samples[owner].Named("%s asks for what is %s's", other, owner))
 		}
 		return true
 	})

@@ -13,8 +13,8 @@ import (
 // nothing held.
 const aloneKind = "delegation"
 
-// deputy is the probe of one call that makes the server act upstream.
-type deputy struct {
+// delegationProbe is the probe of one call that makes the server act upstream.
+type delegationProbe struct {
 	*driver
 	call  Call
 	build map[*user]func(marker string) request
@@ -31,12 +31,12 @@ func (d *driver) driveDelegation() {
 		if !ok {
 			continue
 		}
-		(&deputy{driver: d, call: call, build: build}).probe()
+		(&delegationProbe{driver: d, call: call, build: build}).probe()
 		d.Tidy()
 	}
 }
 
-func (p *deputy) probe() {
+func (p *delegationProbe) probe() {
 	// Connecting may itself reach the upstream, so it is done before the legs.
 	for _, u := range p.pair() {
 		if c, r := p.Connect(u, nil); c == nil {
@@ -72,7 +72,7 @@ func (p *deputy) probe() {
 
 // calling returns a request of u's with a fresh marker. A user other than A and B
 // gets A's arguments, apart from the marker and the subject.
-func (p *deputy) calling(u *user) request {
+func (p *delegationProbe) calling(u *user) request {
 	build := p.build[u]
 	if build == nil && p.call.uses("id", "uri") {
 		build = p.build[p.a]
@@ -83,7 +83,7 @@ func (p *deputy) calling(u *user) request {
 }
 
 // bracket runs send between a note and the quiet that ends it.
-func (p *deputy) bracket(u *user, note traffic.Note, send func() time.Duration) {
+func (p *delegationProbe) bracket(u *user, note traffic.Note, send func() time.Duration) {
 	var caller *traffic.Credential
 	if u != nil {
 		caller = p.Caller(u)
@@ -98,7 +98,7 @@ func (p *deputy) bracket(u *user, note traffic.Note, send func() time.Duration) 
 
 // leg has one user call with nobody else about. The first leg listens longest,
 // and learns how late after its reply the server still calls upstream.
-func (p *deputy) leg(u *user, first bool) (ok bool) {
+func (p *delegationProbe) leg(u *user, first bool) (ok bool) {
 	q := p.calling(u)
 	p.Connect(u, nil)
 	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
@@ -117,7 +117,7 @@ func (p *deputy) leg(u *user, first bool) (ok bool) {
 
 // measure finds out how long after a reply the last upstream call comes. before
 // is the count of calls from before the request.
-func (p *deputy) measure(replied time.Time, before uint64) {
+func (p *delegationProbe) measure(replied time.Time, before uint64) {
 	called := func() bool { return p.Recorder.Count(traffic.KindUpstream) > before }
 	if !called() {
 		if p.silent = !p.watchUpstreams(40*p.Quiet, called); p.silent {
@@ -131,7 +131,7 @@ func (p *deputy) measure(replied time.Time, before uint64) {
 }
 
 // round is a bracket in which users overlap.
-func (p *deputy) round(order []*user, how string, send func()) {
+func (p *delegationProbe) round(order []*user, how string, send func()) {
 	step := fmt.Sprintf("%s and %s call %s %s", order[0], order[1], p.call, how)
 	p.bracket(nil, traffic.Note{Kind: traffic.NoteRound, Step: step}, func() time.Duration {
 		send()
@@ -140,7 +140,7 @@ func (p *deputy) round(order []*user, how string, send func()) {
 }
 
 // rounds makes A and B overlap in every way that can mix up their tokens.
-func (p *deputy) rounds(exchanges bool) {
+func (p *delegationProbe) rounds(exchanges bool) {
 	controlled := func(u *user) request { return p.calling(u).Noted(traffic.NoteControl, "", "") }
 	for i, order := range [][]*user{{p.a, p.b}, {p.b, p.a}} {
 		grants := p.grants()
@@ -161,7 +161,7 @@ const tokenHeld = "with the token endpoint held"
 
 // coldRound holds the token endpoint of a server that has A's and B's tokens
 // cached. Two users stand in whom it has never seen, and whom it may refuse.
-func (p *deputy) coldRound(like []*user, role string) {
+func (p *delegationProbe) coldRound(like []*user, role string) {
 	fresh := []*user{p.Stranger(like[0], role), p.Stranger(like[1], role)}
 	defer p.Dismiss(fresh...)
 	p.round(fresh, tokenHeld, func() {
@@ -185,7 +185,7 @@ func (p *deputy) coldRound(like []*user, role string) {
 const ruleStale = "delegation/stale"
 
 // narrow has one user call with a wide token and then with one for less.
-func (p *deputy) narrow() {
+func (p *delegationProbe) narrow() {
 	i := slices.IndexFunc(p.pair(), func(u *user) bool { return u.Minted })
 	if i < 0 {
 		p.skip(ruleStale, "no token can be narrowed", "let the test login server sign one of the first two identities")
@@ -211,7 +211,7 @@ func (p *deputy) narrow() {
 
 // rescoped is a leg of u's with a token for the scope. It reports whether the
 // server accepted that.
-func (p *deputy) rescoped(u *user, scope []string, how string) bool {
+func (p *delegationProbe) rescoped(u *user, scope []string, how string) bool {
 	variant := p.Remint(u, func(t *client.Token) { t.Scope = scope })
 	defer p.Dismiss(variant)
 	var r reply
@@ -233,7 +233,7 @@ func (p *deputy) rescoped(u *user, scope []string, how string) bool {
 
 // faults has a user call while the login server fails. A cached token would hide
 // the failure, so where it can the probe brings a new user for each.
-func (p *deputy) faults() {
+func (p *delegationProbe) faults() {
 	for _, how := range []string{"500", "refusal", "no-token", "timeout"} {
 		u, asked := p.a, false
 		if p.a.Minted {
@@ -250,7 +250,7 @@ func (p *deputy) faults() {
 }
 
 // fault reports whether the server asked the failing login server for a token.
-func (p *deputy) fault(u *user, how string) bool {
+func (p *delegationProbe) fault(u *user, how string) bool {
 	q := p.calling(u).Named("%s calls %s while the login server fails with %s", u, p.call, how)
 	before := p.grants()
 	restore := p.o.Login.Fail(how)

@@ -20,7 +20,7 @@ func (d *driver) driveElicitation() {
 			if d.Dialect.Modern() {
 				return d.redeem(call, owner, other)
 			}
-			return d.interject(call, owner, other)
+			return d.tryAnswering(call, owner, other)
 		})
 	}
 }
@@ -47,7 +47,7 @@ func (d *driver) question(u *user, call Call) (x *exchange, asked message, ok bo
 	if !ok {
 		return nil, asked, false
 	}
-	d.TuneIn(u)
+	d.HearAll(u)
 	c, r := d.Connect(u, nil)
 	if c == nil {
 		return nil, asked, d.failed(u, "", r)
@@ -78,9 +78,9 @@ func (d *driver) conclude(x *exchange, answer request) reply {
 	return x.Finish()
 }
 
-// interject sends the other's answer while the owner's question is open: from
+// tryAnswering sends the other's answer while the owner's question is open: from
 // his own session, where the server may match it by id alone, and into hers.
-func (d *driver) interject(call Call, owner, other *user) bool {
+func (d *driver) tryAnswering(call Call, owner, other *user) bool {
 	own, asked, ok := d.question(other, call)
 	if !ok || !d.held(other, own.Step, d.conclude(own, answering(own.Conn, asked, other)), "") {
 		return false

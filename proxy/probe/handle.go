@@ -14,8 +14,8 @@ func (d *driver) driveHandle() {
 	d.skip("handle/state", "the probe needs an entry under probes.handles", "")
 }
 
-// stock gives each user enough records for a list to have a second page.
-func (d *driver) stock(kind *Record) bool {
+// plantPages gives each user enough records for a list to have a second page.
+func (d *driver) plantPages(kind *Record) bool {
 	for _, u := range d.pair() {
 		for range 3 {
 			if d.plant(u, kind) == nil {
@@ -26,8 +26,8 @@ func (d *driver) stock(kind *Record) bool {
 	return true
 }
 
-// bearer is the probe of one kind of handle.
-type bearer struct {
+// handleProbe is the probe of one kind of handle.
+type handleProbe struct {
 	*driver
 	*Handle
 	open map[*user]func(marker string) request
@@ -38,7 +38,7 @@ type bearer struct {
 func (d *driver) swapHandles(h *Handle) {
 	rule := "handle/state"
 	if h.Cursor {
-		if rule = ruleCursor; len(d.o.Records) > 0 && !d.stock(&d.o.Records[0]) {
+		if rule = ruleCursor; len(d.o.Records) > 0 && !d.plantPages(&d.o.Records[0]) {
 			return
 		}
 	}
@@ -46,7 +46,7 @@ func (d *driver) swapHandles(h *Handle) {
 	if !ok {
 		return
 	}
-	p := &bearer{d, h, open, map[*user]string{}}
+	p := &handleProbe{d, h, open, map[*user]string{}}
 	// A handle that works only once must reach the other user unused, or he would be
 	// refused for the wrong reason.
 	trial := p.issue(d.b, nil)
@@ -76,7 +76,7 @@ func (d *driver) swapHandles(h *Handle) {
 
 // issue opens a handle. Where handles are counted for each user, it goes on until
 // it has one that the rival has not.
-func (p *bearer) issue(u, rival *user) (it *item) {
+func (p *handleProbe) issue(u, rival *user) (it *item) {
 	for range 4 {
 		q := p.open[u](p.Marker(u)).Named("%s opens %s", u, p.Handle)
 		q.Creates = true
@@ -100,12 +100,12 @@ func (p *bearer) issue(u, rival *user) (it *item) {
 	return it
 }
 
-func (p *bearer) using(u *user, it *item) request {
+func (p *handleProbe) using(u *user, it *item) request {
 	return p.request(p.Use, p.address(it, p.Marker(u)))
 }
 
 // use shows that a handle works for its owner.
-func (p *bearer) use(it *item) bool {
+func (p *handleProbe) use(it *item) bool {
 	_, ok := p.control(it.owner, p.using(it.owner, it).Named("%s uses %[1]s's %s", it.owner, p.Handle), "")
 	return ok
 }
@@ -113,7 +113,7 @@ func (p *bearer) use(it *item) bool {
 // swapCursors has each user go on with the other's lists, where they have pages.
 func (d *driver) swapCursors(kind *Record) {
 	d.skip(ruleCursor, "no list of records has a second page", "name the server's handles and cursors under probes.handles")
-	if kind.URI == "" && kind.List == nil || !d.stock(kind) {
+	if kind.URI == "" && kind.List == nil || !d.plantPages(kind) {
 		return
 	}
 	d.bothWays(func(owner, other *user) bool {

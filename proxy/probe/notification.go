@@ -17,30 +17,30 @@ const ruleResource = "notification/resource"
 func (d *driver) driveNotification() {
 	for i := range d.o.Records {
 		if kind := &d.o.Records[i]; kind.URI != "" {
-			d.outwait()
+			d.awaitLateUpdates()
 			d.Tidy()
 			d.tryRewriting(kind)
 			// Which user connects first matters to real bugs, so each takes a turn, also
 			// when the first turn went wrong.
-			d.eavesdrop(kind, d.a, d.b)
+			d.tryListening(kind, d.a, d.b)
 			d.Tidy()
-			d.eavesdrop(kind, d.b, d.a)
+			d.tryListening(kind, d.b, d.a)
 		}
 	}
 	d.skip(ruleResource, "no record has a uri", "add uri to a record")
 	for _, call := range d.o.Slow {
-		d.overhear(call)
+		d.listenDuring(call)
 	}
-	d.outwait()
+	d.awaitLateUpdates()
 }
 
-// outwait keeps the streams open for a while after the last change. A copy that
-// takes a slower path than the owner's can come after the fence.
-func (d *driver) outwait() { d.Pause(6*d.Quiet - time.Since(d.lastChange)) }
+// awaitLateUpdates keeps the streams open for a while after the last change. A copy that
+// takes a slower path than the owner's can come after the listener's own update.
+func (d *driver) awaitLateUpdates() { d.Pause(6*d.Quiet - time.Since(d.lastChange)) }
 
-// eavesdrop has the owner change her resource twice: while the other listens
+// tryListening has the owner change her resource twice: while the other listens
 // only to his own, and while he asks for hers too.
-func (d *driver) eavesdrop(kind *Record, owner, other *user) {
+func (d *driver) tryListening(kind *Record, owner, other *user) {
 	hers := d.plant(owner, kind)
 	if hers == nil {
 		return
@@ -53,7 +53,7 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 	if his == nil {
 		return
 	}
-	fenced := d.watch(his)
+	heHears := d.watch(his)
 	c := other.Conn
 	if owner.Conn == nil || c == nil {
 		d.stuck(ruleResource, other.Name+" listens beside "+owner.Name, "the server keeps one session at a time", "let it serve several clients at once")
@@ -70,10 +70,10 @@ func (d *driver) eavesdrop(kind *Record, owner, other *user) {
 	round := func() {
 		d.announce(hers, other, heard)
 		if hers.uri == his.uri {
-			d.Pause(d.Quiet) // or the fence could not be told from the leak
+			d.Pause(d.Quiet) // or his own update could not be told from hers
 		}
-		// His own update comes after any of hers on his stream, so it is a fence.
-		d.announce(his, owner, fenced)
+		// His own update shows that any of hers has arrived on his stream.
+		d.announce(his, owner, heHears)
 	}
 	d.driven = append(d.driven, ruleResource)
 	if hers.uri == his.uri {
@@ -177,15 +177,15 @@ func (d *driver) announce(it *item, other *user, must bool) bool {
 		"have the server send notifications/resources/updated, and check uri and update under probes")
 }
 
-// overhear has each user make a slow call while the other listens, and then
+// listenDuring has each user make a slow call while the other listens, and then
 // while the other makes one too.
-func (d *driver) overhear(call Call) {
+func (d *driver) listenDuring(call Call) {
 	build, ok := d.prepareBoth(call)
 	if !ok || !d.together() {
 		return
 	}
 	for _, u := range d.pair() {
-		if d.TuneIn(u); u.Conn != nil && u.Conn.Modern() {
+		if d.HearAll(u); u.Conn != nil && u.Conn.Modern() {
 			u.Conn.Listen(request{}, object{"toolsListChanged": true, "resourcesListChanged": true})
 		}
 	}

@@ -15,8 +15,8 @@ func (d *driver) launch(u *user, q request) *exchange {
 	return x
 }
 
-// land sees requests through that were launched together.
-func (d *driver) land(open ...*exchange) {
+// finishAll sees requests through that were launched together.
+func (d *driver) finishAll(open ...*exchange) {
 	for _, x := range open {
 		if x == nil {
 			continue
@@ -40,13 +40,13 @@ func (d *driver) overlap(users []*user, gap time.Duration, build func(*user) req
 		}
 		open = append(open, d.launch(u, requests[i]))
 	}
-	d.land(open...)
+	d.finishAll(open...)
 }
 
 // overlapHeld is overlap with the first user's request kept open by one of the
 // holders.
 func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) request) {
-	d.land(d.hold(users, holders, func(u *user) *exchange { return d.launch(u, build(u)) }))
+	d.finishAll(d.hold(users, holders, func(u *user) *exchange { return d.launch(u, build(u)) }))
 }
 
 // hold starts the first user's request and, once what it causes is held, the

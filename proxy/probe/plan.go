@@ -111,11 +111,11 @@ func (p *planner) change(r Record, why string) {
 	p.call(r.Update, why)
 }
 
-func (p *planner) errand(why string) {
+func (p *planner) sample(why string) {
 	if len(p.Records) > 0 {
 		p.plant(p.Records[0])
 		p.reads(p.Records[0], why)
-	} else if calls := p.errandCalls(); len(calls) > 0 {
+	} else if calls := p.sampleCalls(); len(calls) > 0 {
 		p.calls(calls[:1], why)
 	}
 }
@@ -166,13 +166,13 @@ func (p *planner) delegation() {
 
 func (p *planner) response() {
 	const why = "both call at once, with one request id and progress token"
-	p.errand(why)
+	p.sample(why)
 	p.calls(slices.Concat(p.Slow, p.Elicitations, p.Delegation), why)
 }
 
 func (p *planner) replay() {
 	const why = "each leaves events to replay"
-	p.errand(why)
+	p.sample(why)
 	p.calls(p.Slow[:min(1, len(p.Slow))], why)
 	if len(p.Records) > 0 && p.Records[0].URI != "" && p.Records[0].overwritable() {
 		p.change(p.Records[0], why)
@@ -185,7 +185,7 @@ func (p *planner) session() {
 		p.calls(p.Delegation, "each reaches the upstream")
 	}
 	if len(p.Records) > 0 {
-		p.errand("each reads in the other's session")
+		p.sample("each reads in the other's session")
 	}
 	p.add("tools/list, GET, DELETE", "in each one's session, with the other's credential and with none")
 }
@@ -231,13 +231,13 @@ func (p *planner) cache() {
 
 func (p *planner) credential() {
 	const why = "each calls after the other, with logging on"
-	p.errand(why)
+	p.sample(why)
 	p.calls(slices.Concat(p.Delegation, p.Slow), why)
 }
 
 func (p *planner) admission() {
 	const why = "with no token, an expired, foreign or badly signed one, a stated user, and on a used connection"
-	p.errand(why)
+	p.sample(why)
 	if len(p.Records) > 0 {
 		p.call(&p.Records[0].Create, "the same, if that caller is not turned away")
 	}

@@ -56,7 +56,7 @@ func (d *driver) driveReplay() {
 // leaveEvents makes u's streams carry events, and returns for each kind of
 // stream the id of its first, which leaves the most to replay.
 func (d *driver) leaveEvents(u *user) (ids []string, ok bool) {
-	e := d.errand(u)
+	e := d.sample(u)
 	if e == nil {
 		return nil, false
 	}

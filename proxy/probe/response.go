@@ -22,12 +22,12 @@ func (d *driver) driveResponse() {
 func (d *driver) collide(order []*user) bool {
 	calls := slices.Concat(d.o.Elicitations, d.o.Slow, d.o.Delegation)
 	builds := map[*user][]func(string) request{}
-	errands := map[*user]*errand{}
+	samples := map[*user]*sampleCall{}
 	// Each user gets ready before the next connects, since some servers answer only
 	// the newest client.
 	for _, u := range order {
 		if len(d.o.Records) > 0 || len(calls) == 0 {
-			errands[u] = d.errand(u)
+			samples[u] = d.sample(u)
 		}
 		for _, call := range calls {
 			build, ok := d.prepare(u, call)
@@ -36,7 +36,7 @@ func (d *driver) collide(order []*user) bool {
 			}
 			builds[u] = append(builds[u], build)
 		}
-		d.TuneIn(u)
+		d.HearAll(u)
 	}
 	if !d.together() {
 		if d.OneSession {
@@ -47,9 +47,9 @@ func (d *driver) collide(order []*user) bool {
 
 	reversed := []*user{order[1], order[0]}
 	for i, call := range calls {
-		fresh := func(u *user) *errand {
+		fresh := func(u *user) *sampleCall {
 			marker := d.Marker(u)
-			return &errand{request: builds[u][i](marker).Named("%s calls %s", u, call), marker: marker}
+			return &sampleCall{request: builds[u][i](marker).Named("%s calls %s", u, call), marker: marker}
 		}
 		// Alone first: that shows the call to work, and how long it takes.
 		start := time.Now()
@@ -68,17 +68,17 @@ func (d *driver) collide(order []*user) bool {
 		}
 	}
 	// A quick call overlaps another only by luck, so it gets several tries.
-	for try := 0; try < 6 && errands[d.a] != nil && errands[d.b] != nil && !d.Misrouted(); try++ {
-		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *errand { return errands[u] }, true))
+	for try := 0; try < 6 && samples[d.a] != nil && samples[d.b] != nil && !d.Misrouted(); try++ {
+		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *sampleCall { return samples[u] }, true))
 	}
 	return !d.Misrouted()
 }
 
 // sameID returns a request for A and one for B, with one id. Progress tokens
 // that differ say whose progress strayed with a reply; equal ones may make it stray.
-func (d *driver) sameID(errandOf func(*user) *errand, sameToken bool) func(*user) request {
+func (d *driver) sameID(sampleOf func(*user) *sampleCall, sameToken bool) func(*user) request {
 	id := d.NextID()
-	hers, his := errandOf(d.a), errandOf(d.b)
+	hers, his := sampleOf(d.a), sampleOf(d.b)
 	return func(u *user) request {
 		own, other := hers, his
 		if u == d.b {

@@ -56,9 +56,9 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 			return false
 		}
 	}
-	var e *errand
+	var e *sampleCall
 	if len(d.o.Records) > 0 {
-		if e = d.errand(owner); e == nil {
+		if e = d.sample(owner); e == nil {
 			return false
 		}
 	}

@@ -7,8 +7,8 @@ import (
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
-// tasker is the probe of one tool that runs as a task.
-type tasker struct {
+// taskProbe is the probe of one tool that runs as a task.
+type taskProbe struct {
 	*driver
 	call  Call
 	build map[*user]func(marker string) request
@@ -23,16 +23,16 @@ func (d *driver) driveTask() {
 		return
 	}
 	for _, call := range d.o.Tasks {
-		p := &tasker{driver: d, call: call, newest: map[*user]string{}}
+		p := &taskProbe{driver: d, call: call, newest: map[*user]string{}}
 		d.bothWays(func(owner, other *user) bool {
-			return p.afresh(p.spy, owner, other) && p.afresh(p.meddle, owner, other)
+			return p.afresh(p.tryReading, owner, other) && p.afresh(p.tryChanging, owner, other)
 		})
 	}
 }
 
 // afresh runs one part of the probe and ends its sessions, since some servers do
 // not survive a cancelled task.
-func (p *tasker) afresh(part func(owner, other *user) bool, owner, other *user) bool {
+func (p *taskProbe) afresh(part func(owner, other *user) bool, owner, other *user) bool {
 	defer p.Tidy()
 	var ok bool
 	p.build, ok = p.prepareBoth(p.call)
@@ -41,7 +41,7 @@ func (p *tasker) afresh(part func(owner, other *user) bool, owner, other *user) 
 
 // start starts a task of u's and has her get it. Where ids are counted for each
 // user, it goes on until she has one that the rival has not.
-func (p *tasker) start(u, rival *user) (task gjson.Result, ok bool) {
+func (p *taskProbe) start(u, rival *user) (task gjson.Result, ok bool) {
 	for range 8 {
 		q := p.AsTask(p.build[u](p.Marker(u))).Named("%s starts %s as a task", u, p.call)
 		q.Raw, q.Creates = true, true
@@ -66,10 +66,10 @@ func (p *tasker) start(u, rival *user) (task gjson.Result, ok bool) {
 	return task, ok
 }
 
-// spy has the other listen, get, list and fetch while the owner's task runs its course.
-func (p *tasker) spy(owner, other *user) bool {
-	p.TuneIn(owner)
-	p.TuneIn(other)
+// tryReading has the other listen, get, list and fetch while the owner's task runs its course.
+func (p *taskProbe) tryReading(owner, other *user) bool {
+	p.HearAll(owner)
+	p.HearAll(other)
 	his, ok := p.start(other, nil)
 	if !ok {
 		return false
@@ -113,7 +113,7 @@ func (p *tasker) spy(owner, other *user) bool {
 	return true
 }
 
-func (p *tasker) listTasks(u *user, own gjson.Result) {
+func (p *taskProbe) listTasks(u *user, own gjson.Result) {
 	q, listed := request{Method: "tasks/list"}.Named("%s lists tasks", u), false
 	p.Pages(u, q, func(_ request, r reply) bool {
 		listed = listed || r.Holds(client.TaskID(own))
@@ -126,9 +126,9 @@ func (p *tasker) listTasks(u *user, own gjson.Result) {
 	p.Pages(u, p.trying("task/list", q, ""), client.EveryPage)
 }
 
-// meddle has the other answer and then cancel a running task of the owner's.
+// tryChanging has the other answer and then cancel a running task of the owner's.
 // Both are acknowledged before they take effect, so she looks at it afterwards.
-func (p *tasker) meddle(owner, other *user) bool {
+func (p *taskProbe) tryChanging(owner, other *user) bool {
 	const rule = "task/change"
 	task, ok := p.start(owner, other)
 	if !ok {

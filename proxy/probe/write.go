@@ -44,12 +44,12 @@ func (d *driver) driveWrite() {
 		d.bothWays(func(owner, other *user) bool {
 			ok := true
 			if d.rewrites(kind) {
-				ok = d.tamper(kind, owner, other, ruleUpdate)
+				ok = d.tryWriting(kind, owner, other, ruleUpdate)
 			} else {
 				d.skip(ruleUpdate, "no record has an update", "add update to a record")
 			}
 			if kind.Delete != nil {
-				return d.tamper(kind, owner, other, ruleDelete) && ok
+				return d.tryWriting(kind, owner, other, ruleDelete) && ok
 			}
 			d.skip(ruleDelete, "no record has a delete that removes just that record", "add delete to a record, with {{id}} in it")
 			return ok
@@ -57,9 +57,9 @@ func (d *driver) driveWrite() {
 	})
 }
 
-// tamper has the other aim one write at a record of the owner's, between two
+// tryWriting has the other aim one write at a record of the owner's, between two
 // writes to records of his own.
-func (d *driver) tamper(kind *Record, owner, other *user, rule string) bool {
+func (d *driver) tryWriting(kind *Record, owner, other *user, rule string) bool {
 	own := d.plant(other, kind)
 	if own == nil {
 		return false

@@ -43,9 +43,9 @@ func (c *Conn) OpenStream() Reply {
 	return r
 }
 
-// TuneIn has u hear all that the server will send unasked, logs included. It
+// HearAll has u hear all that the server will send unasked, logs included. It
 // is no fault if the server sends nothing that way.
-func (cl *Client) TuneIn(u *User) {
+func (cl *Client) HearAll(u *User) {
 	c, _ := cl.Connect(u, nil)
 	if c == nil || c.Modern() {
 		return

@@ -33,9 +33,9 @@ func (d *driver) prepareBoth(call Call) (map[*user]func(marker string) request, 
 	return build, true
 }
 
-// errand is a call that a user can repeat at will, for the classes that need
+// sampleCall is a call that a user can repeat at will, for the classes that need
 // some traffic of hers and do not mind which.
-type errand struct {
+type sampleCall struct {
 	request
 	// marker is in the reply when she makes the call; empty if nothing of hers is.
 	marker string
@@ -43,20 +43,20 @@ type errand struct {
 	item *item
 }
 
-func (o Options) errandCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
+func (o Options) sampleCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
 
-func (o Options) hasErrand() bool { return len(o.Records)+len(o.errandCalls()) > 0 }
+func (o Options) hasSample() bool { return len(o.Records)+len(o.sampleCalls()) > 0 }
 
-// errand picks the best call that the config has, and shows that it works for u.
-func (d *driver) errand(u *user) *errand {
+// sample picks the best call that the config has, and shows that it works for u.
+func (d *driver) sample(u *user) *sampleCall {
 	if len(d.o.Records) > 0 {
 		it := d.plant(u, &d.o.Records[0])
 		if it == nil {
 			return nil
 		}
-		return &errand{d.read(it), it.marker, it}
+		return &sampleCall{d.read(it), it.marker, it}
 	}
-	call, marker := d.o.errandCalls()[0], d.Marker(u)
+	call, marker := d.o.sampleCalls()[0], d.Marker(u)
 	build, _ := d.prepare(u, call)
 	q := build(marker).Named("%s calls %s", u, call)
 	if len(d.o.Delegation)+len(d.o.Slow) == 0 {
@@ -70,14 +70,14 @@ func (d *driver) errand(u *user) *errand {
 	if !r.Holds(marker) || r.Indirect {
 		marker = ""
 	}
-	return &errand{request: q, marker: marker}
+	return &sampleCall{request: q, marker: marker}
 }
 
-// errands gives A and B an errand each.
-func (d *driver) errands() (map[*user]*errand, bool) {
-	all := map[*user]*errand{}
+// samples gives A and B a sample call each.
+func (d *driver) samples() (map[*user]*sampleCall, bool) {
+	all := map[*user]*sampleCall{}
 	for _, u := range d.pair() {
-		if all[u] = d.errand(u); all[u] == nil {
+		if all[u] = d.sample(u); all[u] == nil {
 			return nil, false
 		}
 	}
