@@ -11,8 +11,6 @@ type class struct {
 	name string
 	// needs says what the options lack for it.
 	needs func(Options) string
-	// plan lists its calls for a reader.
-	plan  func(*planner)
 	drive func(*driver)
 	// bothEras repeats it with sessions, on a server that also has those.
 	bothEras bool
@@ -52,39 +50,39 @@ func overHTTP(needs func(Options) string) func(Options) string {
 // before the others that reach the upstream, so that it meets cold caches.
 func classes() []class {
 	return []class{
-		{name: "data", needs: needsRecord, plan: (*planner).data, drive: (*driver).driveData},
-		{name: "listing", needs: needsRecord, plan: (*planner).listing, drive: (*driver).driveListing},
-		{name: "write", plan: (*planner).write, drive: (*driver).driveWrite, needs: func(o Options) string {
+		{name: "data", needs: needsRecord, drive: (*driver).driveData},
+		{name: "listing", needs: needsRecord, drive: (*driver).driveListing},
+		{name: "write", drive: (*driver).driveWrite, needs: func(o Options) string {
 			return unless(o.anyRecord(func(r *Record) bool { return r.overwritable() || r.Delete != nil }), "a record with update or delete under probes.records")
 		}},
-		{name: "notification", plan: (*planner).notification, drive: (*driver).driveNotification, bothEras: true, needs: func(o Options) string {
+		{name: "notification", drive: (*driver).driveNotification, bothEras: true, needs: func(o Options) string {
 			return unless(len(o.Slow) > 0 || o.anyRecord(func(r *Record) bool { return r.URI != "" }), "a record with a uri under probes.records, or a call under probes.slow")
 		}},
-		{name: "delegation", plan: (*planner).delegation, drive: (*driver).driveDelegation, needs: func(o Options) string {
+		{name: "delegation", drive: (*driver).driveDelegation, needs: func(o Options) string {
 			if len(o.Delegation) == 0 {
 				return "a call under probes.delegation"
 			}
 			return unless(len(o.Upstreams) > 0, "an entry under upstreams, for the server to call")
 		}},
-		{name: "response", plan: (*planner).response, drive: (*driver).driveResponse, bothEras: true, needs: overHTTP(func(o Options) string {
+		{name: "response", drive: (*driver).driveResponse, bothEras: true, needs: overHTTP(func(o Options) string {
 			return unless(len(o.Elicitations) > 0, needsSample(o))
 		})},
-		{name: "replay", needs: overHTTP(needsSample), plan: (*planner).replay, drive: (*driver).driveReplay, bothEras: true},
-		{name: "session", plan: (*planner).session, drive: (*driver).driveSession, bothEras: true, needs: overHTTP(func(Options) string { return "" })},
-		{name: "task", plan: (*planner).task, drive: (*driver).driveTask, needs: func(o Options) string {
+		{name: "replay", needs: overHTTP(needsSample), drive: (*driver).driveReplay, bothEras: true},
+		{name: "session", drive: (*driver).driveSession, bothEras: true, needs: overHTTP(func(Options) string { return "" })},
+		{name: "task", drive: (*driver).driveTask, needs: func(o Options) string {
 			return unless(len(o.Tasks) > 0, "a tool under probes.tasks")
 		}},
-		{name: "handle", plan: (*planner).handle, drive: (*driver).driveHandle, needs: func(o Options) string {
+		{name: "handle", drive: (*driver).driveHandle, needs: func(o Options) string {
 			return unless(len(o.Handles) > 0 || o.anyRecord(func(r *Record) bool { return r.URI != "" || r.List != nil }), "an entry under probes.handles")
 		}},
-		{name: "elicitation", plan: (*planner).elicitation, drive: (*driver).driveElicitation, needs: func(o Options) string {
+		{name: "elicitation", drive: (*driver).driveElicitation, needs: func(o Options) string {
 			return unless(len(o.Elicitations) > 0, "a call under probes.elicitations")
 		}},
-		{name: "cache", plan: (*planner).cache, drive: (*driver).driveCache, needs: func(o Options) string {
+		{name: "cache", drive: (*driver).driveCache, needs: func(o Options) string {
 			return unless(len(o.Delegation)+len(o.Slow) > 0, needsRecord(o))
 		}},
-		{name: "credential", needs: needsSample, plan: (*planner).credential, drive: (*driver).driveCredential},
-		{name: "admission", needs: overHTTP(needsSample), plan: (*planner).admission, drive: (*driver).driveAdmission},
+		{name: "credential", needs: needsSample, drive: (*driver).driveCredential},
+		{name: "admission", needs: overHTTP(needsSample), drive: (*driver).driveAdmission},
 	}
 }
 

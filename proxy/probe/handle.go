@@ -84,7 +84,7 @@ func (p *handleProbe) issue(u, rival *user) (it *item) {
 		if !ok {
 			return nil
 		}
-		if it = (&item{owner: u, id: findID(r, p.Open)}); it.id == nil {
+		if it = (&item{owner: u, id: p.findID(r, p.Open)}); it.id == nil {
 			p.noID(q.Step, "open", r)
 			return nil
 		}

@@ -76,7 +76,7 @@ func (d *driver) tryListening(kind *Record, owner, other *user) {
 		d.announce(his, owner, heHears)
 	}
 	d.driven = append(d.driven, ruleResource)
-	if hers.uri == his.uri {
+	if hers.uri == his.uri && d.Pretend == nil {
 		d.Pause(max(time.Second, 20*d.Quiet)) // a late update for his create would look like hers
 	}
 	round()

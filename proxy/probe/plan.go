@@ -1,11 +1,19 @@
 package probe
 
 import (
-	"bytes"
+	"cmp"
+	"context"
 	"encoding/json"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // Script is what the probe of one class would do.
@@ -18,227 +26,122 @@ type Script struct {
 }
 
 // Plan lists the calls that Run would make, and sends none. It needs no Proxy
-// and no Recorder. How often a call is made depends on the server's answers.
+// and no Recorder. It runs the scripts against a stand-in for a correct server, so
+// a real one's answers decide how often a call is made, and may leave some out.
 func Plan(o Options) ([]Script, error) {
 	chosen, err := o.choose()
 	if err != nil {
 		return nil, err
 	}
+	recorder, err := traffic.NewRecorder(traffic.Options{})
+	if err != nil {
+		return nil, err
+	}
+	defer recorder.Close()
+	server := &standIn{stored: map[string]string{}}
+	d, err := newDriver(context.Background(), server.replace(o, recorder))
+	if err != nil {
+		return nil, err
+	}
+	defer d.Close()
+	server.driver, d.Pretend, d.a, d.b = d, server.answer, d.Users[0], d.Users[1]
+	d.meet(d.a)
 	var scripts []Script
 	for _, c := range chosen {
-		p := &planner{Options: o, both: "A and B"}
-		if len(o.Identities) >= 2 {
-			p.both = o.Identities[0].Name + " and " + o.Identities[1].Name
+		*server = standIn{driver: d, stored: map[string]string{}, listed: map[string]bool{}}
+		d.drive(c)
+		scripts = append(scripts, Script{Class: c.name, Calls: server.calls, Needs: c.needs(d.o)})
+	}
+	return scripts, d.Err()
+}
+
+// standIn is the server, the proxy, the upstreams and the login server of a dry run.
+type standIn struct {
+	driver *driver
+	// stored holds the markers that each user has sent, which all her replies show.
+	stored map[string]string
+	calls  []string
+	listed map[string]bool
+}
+
+func (*standIn) URL() string           { return "http://dry-run.invalid" }
+func (*standIn) CloseIdleConnections() {}
+func (*standIn) Fail(string) func()    { return func() {} }
+
+func (*standIn) Hold() (<-chan struct{}, func()) {
+	arrived := make(chan struct{})
+	close(arrived)
+	return arrived, func() {}
+}
+
+// replace returns the options with nothing in them that reaches outside, and no waits.
+func (s *standIn) replace(o Options, recorder *traffic.Recorder) Options {
+	dry := Options{Command: o.Command, Recorder: recorder, Config: o.Config, Classes: o.Classes, Upstreams: slices.Repeat([]Holder{s}, len(o.Upstreams))}
+	dry.Revision, dry.Timeout, dry.Quiet = client.RevisionSessions, time.Nanosecond, time.Nanosecond
+	dry.Mint = func(Token) (traffic.Secret, error) { return traffic.NewSecret(client.NewMarker()), nil }
+	swap := func(source TokenSource) TokenSource {
+		if source == nil {
+			return nil
 		}
-		script := Script{Class: c.name, Needs: c.needs(o)}
-		if script.Needs == "" {
-			c.plan(p)
-			script.Calls = slices.Concat(p.lines, p.cleanup)
-		}
-		scripts = append(scripts, script)
+		return StaticToken(client.NewMarker())
 	}
-	return scripts, nil
+	dry.Admission = Admission{Expired: swap(o.Admission.Expired), Foreign: swap(o.Admission.Foreign)}
+	if len(o.Command) == 0 {
+		dry.Proxy = s
+	}
+	if o.Login != nil {
+		dry.Login = s
+	}
+	for _, id := range o.Identities {
+		dry.Identities = append(dry.Identities, Identity{Name: id.Name, Token: swap(id.Token), Claims: id.Claims})
+	}
+	for len(dry.Identities) < 2 {
+		dry.Identities = append(dry.Identities, Identity{Name: fmt.Sprint("user", len(dry.Identities)+1)})
+	}
+	return dry
 }
 
-// planner writes down the calls of one script.
-type planner struct {
-	Options
-	both           string
-	lines, cleanup []string
+// answer writes down a request and accepts it.
+func (s *standIn) answer(sender *user, q request) (messages []object) {
+	var params strings.Builder
+	encoder := json.NewEncoder(&params)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(q.Params) // the client has encoded them before
+	sent := gjson.Parse(params.String())
+	s.list(q, sent)
+	s.stored[sender.Name] += strings.Join(anyMarker.FindAllString(sent.Get("[arguments,uri]").Raw, -1), " ") + " "
+	result := object{
+		"protocolVersion": client.RevisionSessions, "capabilities": object{"tools": object{}, "prompts": object{}, "resources": object{"subscribe": true}},
+		"content": []object{{"text": s.stored[sender.Name]}},
+	}
+	if q.Tasks {
+		result["taskId"], result["status"] = newKey(), "working"
+	}
+	named := func(c Call) bool { return c.Tool+c.Prompt == sent.Get("name").Str }
+	if slices.ContainsFunc(s.driver.o.Elicitations, named) && q.Step != "" {
+		messages = append(messages, object{"id": "question", "method": client.MethodElicit})
+	}
+	if slices.ContainsFunc(s.driver.o.Delegation, named) {
+		s.driver.Recorder.Record(&traffic.Event{Kind: traffic.KindUpstream})
+		s.driver.Recorder.Record(&traffic.Event{Kind: traffic.KindGrant})
+	}
+	return append(messages, object{"id": q.ID, "result": result})
 }
 
-func (p *planner) add(what, why string) {
-	if line := what + ": " + why; !slices.Contains(p.lines, line) {
-		p.lines = append(p.lines, line)
-	}
-}
+var anyKey, anyStem = regexp.MustCompile(`\bk[a-z2-7]{13}\b`), regexp.MustCompile(`\bx[a-z2-7]{15}([a-z2-7]{10})?\b`)
 
-// wire shows a call as it is sent, with its placeholders.
-func (c Call) wire() string {
-	if c.Resource != "" {
-		return "resources/read " + c.Resource
+// list adds a line for each step, less those that only swap A and B. A request
+// with no step gets one if it is the first of its tool, prompt or resource.
+func (s *standIn) list(q request, params gjson.Result) {
+	what := strings.TrimSpace(q.Method + " " + params.Get("name").Str + params.Get("uri").Str)
+	a, b := s.driver.a.Name, s.driver.b.Name
+	if s.listed[q.Kind()+q.Step] || s.listed[q.Kind()+strings.NewReplacer(a, b, b, a).Replace(q.Step)] || q.Step == "" && what == q.Method {
+		return
 	}
-	method := "tools/call"
-	if c.Prompt != "" {
-		method = "prompts/get"
+	s.listed[q.Kind()], s.listed[q.Kind()+q.Step] = true, true
+	if arguments := params.Get("arguments").Raw; len(arguments) > len("{}") {
+		what += " " + arguments
 	}
-	var arguments bytes.Buffer
-	if len(c.Arguments) > 0 {
-		encoder := json.NewEncoder(&arguments)
-		encoder.SetEscapeHTML(false)
-		_ = encoder.Encode(c.Arguments) // Run reports a value that JSON cannot hold
-	}
-	return strings.TrimSpace(fmt.Sprint(method, " ", c, " ", arguments.String()))
-}
-
-func (p *planner) call(c *Call, why string) {
-	if c != nil {
-		p.add(c.wire(), why)
-	}
-}
-
-// calls adds calls that are not part of a record.
-func (p *planner) calls(calls []Call, why string) {
-	for _, c := range calls {
-		if c.uses("id", "uri") && len(p.Records) > 0 {
-			p.plant(p.Records[0])
-		}
-		p.call(&c, why)
-	}
-}
-
-func (p *planner) reads(r Record, why string) {
-	p.call(r.Read, why)
-	if r.URI != "" {
-		p.add("resources/read "+r.URI, why)
-	}
-}
-
-func (p *planner) plant(r Record) {
-	p.call(&r.Create, p.both+" plant a marker each")
-	p.reads(r, "each reads it back")
-	if r.Delete != nil {
-		if line := r.Delete.wire() + ": each cleans up"; !slices.Contains(p.cleanup, line) {
-			p.cleanup = append(p.cleanup, line)
-		}
-	}
-}
-
-func (p *planner) change(r Record, why string) {
-	if r.Update == nil {
-		r.Update = &r.Create
-	}
-	p.call(r.Update, why)
-}
-
-func (p *planner) sample(why string) {
-	if len(p.Records) > 0 {
-		p.plant(p.Records[0])
-		p.reads(p.Records[0], why)
-	} else if calls := p.sampleCalls(); len(calls) > 0 {
-		p.calls(calls[:1], why)
-	}
-}
-
-func (p *planner) data() {
-	for _, r := range p.Records {
-		p.plant(r)
-		p.reads(r, "each tries the other's")
-	}
-}
-
-func (p *planner) listing() {
-	for _, r := range p.Records {
-		p.plant(r)
-		p.call(r.List, "each looks for the other's record")
-		p.call(r.Search, "each searches for the other's record")
-	}
-	p.add("resources/list, resources/templates/list, prompts/list, tools/list, completion/complete", "each looks for the other's record")
-}
-
-func (p *planner) write() {
-	for _, r := range p.Records {
-		p.plant(r)
-		if r.overwritable() {
-			p.change(r, "each changes the other's record, and an own one")
-		}
-		p.call(r.Delete, "each deletes the other's record, and an own one")
-	}
-}
-
-func (p *planner) notification() {
-	for _, r := range p.Records {
-		if r.URI != "" {
-			p.plant(r)
-			p.add("subscriptions/listen or resources/subscribe "+r.URI, "each listens to an own record, then to the other's too")
-			p.change(r, "each changes an own record")
-		}
-	}
-	p.calls(p.Slow, "each calls while the other listens, then both at once")
-}
-
-func (p *planner) delegation() {
-	p.calls(p.Delegation, p.both+" call in turn, then overlapping")
-	if p.Login != nil {
-		p.calls(p.Delegation, "with a narrower token, and as new test users while the test login server is held or fails")
-	}
-}
-
-func (p *planner) response() {
-	const why = "both call at once, with one request id and progress token"
-	p.sample(why)
-	p.calls(slices.Concat(p.Slow, p.Elicitations, p.Delegation), why)
-}
-
-func (p *planner) replay() {
-	const why = "each leaves events to replay"
-	p.sample(why)
-	p.calls(p.Slow[:min(1, len(p.Slow))], why)
-	if len(p.Records) > 0 && p.Records[0].URI != "" && p.Records[0].overwritable() {
-		p.change(p.Records[0], why)
-	}
-	p.add("GET with Last-Event-ID", "each resumes from an own event id, and from the other's")
-}
-
-func (p *planner) session() {
-	if len(p.Upstreams) > 0 {
-		p.calls(p.Delegation, "each reaches the upstream")
-	}
-	if len(p.Records) > 0 {
-		p.sample("each reads in the other's session")
-	}
-	p.add("tools/list, GET, DELETE", "in each one's session, with the other's credential and with none")
-}
-
-func (p *planner) task() {
-	p.calls(p.Tasks, p.both+" start tasks")
-	p.add("tasks/get, tasks/list, tasks/result, tasks/update, tasks/cancel, subscriptions/listen", "each on an own task, and on the other's")
-}
-
-func (p *planner) handle() {
-	for _, h := range p.Handles {
-		if h.Cursor && len(p.Records) > 0 {
-			p.plant(p.Records[0])
-		}
-		p.calls([]Call{h.Open}, p.both+" get a handle each")
-		p.call(&h.Use, "each uses an own handle, and the other's")
-		p.call(h.Close, "each cleans up")
-	}
-	for _, r := range p.Records {
-		const why = "each goes on from the other's cursor"
-		if r.URI != "" || r.List != nil {
-			p.plant(r)
-		}
-		if p.call(r.List, why); r.URI != "" {
-			p.add("resources/list", why)
-		}
-	}
-}
-
-func (p *planner) elicitation() {
-	p.calls(p.Elicitations, "each answers an own question, and the other's")
-}
-
-func (p *planner) cache() {
-	const why = "each repeats the other's call"
-	for _, r := range p.Records {
-		p.plant(r)
-		p.reads(r, why)
-		p.call(r.List, why)
-	}
-	p.calls(slices.Concat(p.Delegation, p.Slow), why)
-}
-
-func (p *planner) credential() {
-	const why = "each calls after the other, with logging on"
-	p.sample(why)
-	p.calls(slices.Concat(p.Delegation, p.Slow), why)
-}
-
-func (p *planner) admission() {
-	const why = "with no token, an expired, foreign or badly signed one, a stated user, and on a used connection"
-	p.sample(why)
-	if len(p.Records) > 0 {
-		p.call(&p.Records[0].Create, "the same, if that caller is not turned away")
-	}
+	what = anyStem.ReplaceAllString(anyKey.ReplaceAllString(what, "{{id}}"), "{{marker}}")
+	s.calls = append(s.calls, strings.TrimSuffix(cmp.Or(what, "an answer")+": "+q.Step, ": "))
 }

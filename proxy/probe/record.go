@@ -77,7 +77,7 @@ func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
 // record can now be addressed.
 func (d *driver) locate(it *item, created reply) bool {
 	if create := it.kind.Create; create.ID != "" || create.IDPattern != "" || !it.kind.keyed() {
-		it.id = findID(created, create)
+		it.id = d.findID(created, create)
 	}
 	it.uri = d.address(it, "").text(it.kind.URI)
 	return it.id != nil || !it.kind.needsID()
@@ -123,7 +123,10 @@ func (d *driver) change(it *item, v values) request {
 
 // findID takes the id from a result, by the call's path and pattern or, if it
 // has neither, from the usual places.
-func findID(r reply, call Call) any {
+func (d *driver) findID(r reply, call Call) any {
+	if d.Pretend != nil {
+		return newKey()
+	}
 	var found gjson.Result
 	switch {
 	case call.ID != "":

@@ -178,6 +178,25 @@ func TestPlanNamesEveryToolThatIsCalled(t *testing.T) {
 	}
 }
 
+func TestPlanSendsNothing(t *testing.T) {
+	s := &memos{}
+	r := s.rig(t, memoProbes)
+	r.Identities[0].Token = func(context.Context) (traffic.Secret, error) {
+		return traffic.Secret{}, errors.New("a token was asked for")
+	}
+	calls := must(probe.Plan(r.Options))[0].Calls
+	if want := `tools/call get {"id":"{{id}}"}: bob reads alice's put by get`; !slices.Contains(calls, want) {
+		t.Errorf("%s is not among %q", want, calls)
+	}
+	r.finish()
+	if slices.ContainsFunc(r.events, func(e *traffic.Event) bool { return e.Kind == traffic.KindRequest || e.Note != nil }) {
+		t.Error("the plan left events")
+	}
+	if _, err := probe.Plan(probe.Options{Config: r.Config, Command: []string{"no-such-program"}}); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestPlanSaysWhatAClassNeeds(t *testing.T) {
 	scripts := must(probe.Plan(probe.Options{Config: config(oneMemoProbes), Classes: []string{"task", "data"}}))
 	if len(scripts) != 2 || scripts[0].Needs != "" || !strings.Contains(scripts[1].Needs, "probes.tasks") || scripts[1].Calls != nil {

@@ -42,6 +42,9 @@ type Options struct {
 	Timeout, Quiet time.Duration
 	// Progress is told of each named request as it starts.
 	Progress func(step string)
+	// Pretend makes a dry client, which sends nothing and starts no process. It
+	// gives the messages that the server would answer each request with.
+	Pretend func(sender *User, q Request) []Object
 }
 
 // Client talks to one server as several users. Call it from one goroutine.

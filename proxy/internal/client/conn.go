@@ -150,17 +150,32 @@ func (c *Conn) Send(q Request) *Exchange {
 		note.Method, note.Step = q.Method, q.Step
 		cl.Record(caller, note)
 	}
-	go func() {
-		defer c.readers.Done()
-		var err error
-		if c.process != nil {
-			err = c.process.write(x, body)
-		} else {
-			err = c.roundTrip(ctx, x, header, body)
-		}
+	end := func(err error) {
 		cl.update(func() { x.ended, x.err, c.posting = true, err, c.posting-posts })
-	}()
+		c.readers.Done()
+	}
+	switch {
+	case cl.Pretend != nil:
+		end(c.pretend(x, sender))
+	case c.process != nil:
+		go func() { end(c.process.write(x, body)) }()
+	default:
+		go func() { end(c.roundTrip(ctx, x, header, body)) }()
+	}
 	return x
+}
+
+// pretend answers for a server that has sessions and numbers its events.
+func (c *Conn) pretend(x *Exchange, sender *User) error {
+	session := "session of " + c.User.Name
+	if c.session != "" && c.session != session {
+		x.status = http.StatusNotFound
+		return nil
+	}
+	x.status, x.header, x.eventIDs = http.StatusOK, http.Header{"Mcp-Session-Id": {session}}, []string{"1"}
+	messages, err := json.Marshal(c.client.Pretend(sender, x.Request))
+	c.deliver(messages, x)
+	return err
 }
 
 // envelope builds the JSON-RPC message, and gives the exchange its id. The

@@ -64,7 +64,7 @@ func modernMeta(q Request) Object {
 func (cl *Client) newConn(u *User, t Dialect) *Conn {
 	c := &Conn{client: cl, User: u, Dialect: t, capabilities: cl.Greeting.Get("capabilities")}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
-	if cl.Stdio() {
+	if cl.Stdio() && cl.Pretend == nil {
 		if err := c.start(); err != nil {
 			cl.abort(err)
 			c.closed = true
