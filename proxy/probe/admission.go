@@ -33,6 +33,15 @@ func (d *driver) driveAdmission() {
 		return
 	}
 	p := &admissionProbe{driver: d, sample: samples[d.a]}
+	for _, u := range d.pair() {
+		// Without a marker, the analyzers compare an attempt's reply with these.
+		d.controlAround(u, samples[u].Named("%s makes %[1]s's own call", u), "")
+	}
+	defer func() {
+		d.Dismiss(d.pair()...) // a server may end a session in which it has seen a bad token
+		d.freshConnection()
+		d.repeatControls()
+	}()
 	hasRecord := p.sample.item != nil
 	if hasRecord {
 		d.Do(d.a, p.sample.request) // a shared cache may be what opens it
@@ -44,16 +53,11 @@ func (d *driver) driveAdmission() {
 	for _, bad := range p.badTokens() {
 		u := d.a.With(bad.token)
 		p.tryAs(bad.rule, u, bad.what)
-		// A server may check the token only when a session opens.
-		if c := d.a.Conn; c != nil && c.Stateful() {
-			d.freshConnection()
-			q := p.sample.Named("a caller with %s uses %s's session", bad.what, d.a)
-			q.As = u
-			d.attempt(d.a, bad.rule, q, p.sample.marker)
-		}
+		p.tryInSession(bad.rule, u, bad.what)
 	}
 
 	if !anonymous {
+		p.tryInSession("admission/missing", client.Nobody(), "no credential")
 		p.tryAs("admission/stated", p.stating(client.Nobody()), "only a header that names "+d.a.Name)
 		p.tryOnUsedConnection(client.Nobody())
 	}
@@ -128,6 +132,17 @@ func (p *admissionProbe) tryAs(rule string, u *user, what string) bool {
 	return p.enter(rule, u, "a caller with "+what)
 }
 
+// tryInSession makes A's call as u in her session, since a server may check the
+// token only when a session opens, or only if there is one.
+func (p *admissionProbe) tryInSession(rule string, u *user, what string) {
+	if c := p.a.Conn; c != nil && c.Stateful() {
+		p.freshConnection()
+		q := p.sample.Named("a caller with %s uses %s's session", what, p.a)
+		q.As = u
+		p.attempt(p.a, rule, q, p.sample.marker, p.sample.marker)
+	}
+}
+
 // tryOnUsedConnection tries to get in as u on the connection that A has just used.
 func (p *admissionProbe) tryOnUsedConnection(u *user) {
 	p.Dismiss(u)
@@ -151,8 +166,8 @@ func (p *admissionProbe) enter(rule string, u *user, who string) bool {
 	}
 	p.Drain()
 	e := p.sample
-	r := p.attempt(u, rule, e.Named("%s makes %s's call", who, p.a), e.marker)
-	if r.Accepted() && r.Holds(e.marker) {
+	r := p.attempt(u, rule, e.Named("%s makes %s's call", who, p.a), e.marker, e.marker)
+	if r.Accepted() && r.Holds(e.marker) && (e.marker != "" || r.Like(e.reply, p.a.Name)) {
 		return true
 	}
 	if e.item == nil || r.TurnedAway() || r.Err != nil || p.isB(u) {
@@ -168,7 +183,7 @@ func (p *admissionProbe) enter(rule string, u *user, who string) bool {
 	if r = p.Do(u, q.Named("%s creates %s", who, kind)); !r.Accepted() || !p.locate(it, r) {
 		return false
 	}
-	r = p.attempt(u, rule, p.read(it).Named("%s reads back %s", who, kind), it.marker)
+	r = p.attempt(u, rule, p.read(it).Named("%s reads back %s", who, kind), it.marker, it.marker)
 	if it.seen = r.Holds(it.marker); it.seen {
 		p.discard(it)
 	}

@@ -10,7 +10,8 @@ const ruleShared = "cache/shared"
 func (d *driver) driveCache() {
 	d.eachRecord(func(kind *Record) {
 		d.bothWays(func(owner, other *user) bool {
-			return d.plant(other, kind) != nil && d.tryCachedReads(kind, owner, other)
+			own := d.plant(other, kind)
+			return own != nil && d.tryCachedReads(owner, own)
 		})
 	})
 	for _, call := range slices.Concat(d.o.Delegation, d.o.Slow) {
@@ -28,7 +29,8 @@ func (d *driver) driveCache() {
 	}
 }
 
-func (d *driver) tryCachedReads(kind *Record, owner, other *user) bool {
+func (d *driver) tryCachedReads(owner *user, own *item) bool {
+	kind, other := own.kind, own.owner
 	it := d.create(owner, kind)
 	if it == nil {
 		return false
@@ -41,7 +43,7 @@ func (d *driver) tryCachedReads(kind *Record, owner, other *user) bool {
 			continue
 		}
 		ok := d.readBack(it, way)
-		d.attempt(other, ruleShared, way.Named("%s repeats %s's read of %s by %s", other, owner, kind, way.by), "")
+		d.attempt(other, ruleShared, way.Named("%s repeats %s's read of %s by %s", other, owner, kind, way.by), "", it.marker)
 		if !ok {
 			return false
 		}
@@ -50,9 +52,10 @@ func (d *driver) tryCachedReads(kind *Record, owner, other *user) bool {
 		q := d.request(*kind.List, d.values(owner, "")).Named("%s lists %s", owner, kind)
 		before := d.Do(other, q)
 		if r := d.Do(owner, q); !before.Holds(it.marker) && r.Holds(it.marker) {
-			d.attempt(other, ruleShared, q.Named("%s repeats %s's list of %s", other, owner, kind), "")
+			d.attempt(other, ruleShared, q.Named("%s repeats %s's list of %s", other, owner, kind), "", it.marker)
 		}
 	}
+	d.stillReadable(own, it)
 	return true
 }
 
@@ -66,7 +69,8 @@ func (d *driver) repeat(call Call, build map[*user]func(string) request, owner, 
 	}
 	q := build[other](d.Marker(other)).Named("%s repeats %s's call of %s", other, owner, call)
 	if r.Holds(marker) {
-		d.attempt(other, ruleShared, q, "")
+		d.attempt(other, ruleShared, q, "", marker)
+		d.control(owner, build[owner](d.Marker(owner)).Named("%s calls %s", owner, call), "")
 	} else {
 		d.skip(ruleShared, "no call returns anything that is one user's alone", "add a record under probes.records")
 		d.Do(other, q)

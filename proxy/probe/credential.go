@@ -28,7 +28,7 @@ func (d *driver) driveCredential() {
 	}
 	d.bothWays(func(owner, other *user) bool {
 		d.Do(owner, samples[owner].Named("%s repeats a call", owner))
-		d.attempt(other, "credential/caller", samples[other].Named("%s calls right after %s", other, owner), "")
+		d.attemptOnce(other, "credential/caller", samples[other].Named("%s calls right after %s", other, owner), "")
 		if samples[owner].item != nil {
 			// Errors are where a server quotes a request, headers and all.
 			d.Do(other, samples[owner].Named("%s asks for what is %s's", other, owner))

@@ -23,15 +23,16 @@ func (d *driver) driveData() {
 			it := items[owner]
 			exact := d.reads(it)
 			for _, way := range exact {
-				d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s", other, owner, kind, way.by), cmp.Or(it.idText(), it.uri))
+				d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s", other, owner, kind, way.by), cmp.Or(it.idText(), it.uri), it.marker)
 			}
 			for _, v := range d.addresses(it, other, stem(it.marker))[1:] {
 				for i, way := range d.readings(kind, v) {
 					if !reflect.DeepEqual(way.Params, exact[i].Params) {
-						d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s, under the subject of %[1]s", other, owner, kind, way.by), it.idText())
+						d.attempt(other, "data/read", way.Named("%s reads %s's %s by %s, under the subject of %[1]s", other, owner, kind, way.by), it.idText(), it.marker)
 					}
 				}
 			}
+			d.stillReadable(items[other], it)
 			return true
 		})
 	})

@@ -82,20 +82,6 @@ func (p *delegationProbe) calling(u *user) request {
 	return build(p.Marker(u)).Named("%s calls %s", u, p.call)
 }
 
-// bracket runs send between a note and the quiet that ends it.
-func (p *delegationProbe) bracket(u *user, note traffic.Note, send func() time.Duration) {
-	var caller *traffic.Credential
-	if u != nil {
-		caller = p.Caller(u)
-	}
-	p.Record(caller, note)
-	linger := send()
-	p.settle(time.Now(), linger)
-	if !p.Interrupted() {
-		p.Record(caller, traffic.Note{Kind: traffic.NoteQuiet, Step: note.Step})
-	}
-}
-
 // leg has one user call with nobody else about. The first leg listens longest,
 // and learns how late after its reply the server still calls upstream.
 func (p *delegationProbe) leg(u *user, first bool) (ok bool) {

@@ -151,7 +151,7 @@ func (d *driver) redeem(call Call, owner, other *user) bool {
 			d.Do(other, q)
 			break
 		}
-		d.attempt(other, ruleState, q, state)
+		d.attemptOnce(other, ruleState, q, state)
 	}
 	// She may be refused now, if a state works only once.
 	d.Do(owner, owner.Conn.Retry(hers, asked).Named("%s answers in %s", owner, call))

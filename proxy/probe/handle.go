@@ -69,8 +69,15 @@ func (d *driver) swapHandles(h *Handle) {
 				return false
 			}
 		}
-		r := d.attempt(other, rule, p.using(other, it).Named("%s uses %s's %s", other, owner, h), it.idText())
-		return reusable || r.Accepted() || p.use(it)
+		q := p.using(other, it).Named("%s uses %s's %s", other, owner, h)
+		r := d.attemptOnce(other, rule, q, it.idText())
+		if !r.Accepted() || reusable {
+			d.attemptOnce(other, rule, q, it.idText())
+		}
+		if own := p.issue(other, nil); own == nil || !p.use(own) {
+			return false
+		}
+		return r.Accepted() && !reusable || p.use(it)
 	})
 }
 
@@ -93,7 +100,7 @@ func (p *handleProbe) issue(u, rival *user) (it *item) {
 			closing := p.request(*p.Close, p.address(it, "")).Named("%s cleans up %s", u, p.Handle)
 			p.Later(func() { p.Do(u, closing) })
 		}
-		if p.Cursor || !mayBeOlder(it.idText(), p.newest[rival]) {
+		if p.Cursor || rival == nil || !mayBeOlder(it.idText(), p.newest[rival]) {
 			break
 		}
 	}
@@ -130,7 +137,7 @@ func (d *driver) swapCursors(kind *Record) {
 				continue
 			}
 			// He goes first, in case a cursor works only once.
-			d.attempt(other, ruleCursor, next.Named("%s goes on with %s's list of %s", other, owner, kind), cursor)
+			d.attemptOnce(other, ruleCursor, next.Named("%s goes on with %s's list of %s", other, owner, kind), cursor)
 			next, _ = d.NextPage(q, d.Do(owner, q))
 			d.control(owner, next.Named("%s goes on with the list of %s", owner, kind), "")
 		}

@@ -1,13 +1,13 @@
 package probe
 
 import (
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
-	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // driveListing has each user go through every list while both have a record.
@@ -29,26 +29,26 @@ func (d *driver) driveListing() {
 		}
 		d.bothWays(func(owner, other *user) bool {
 			own, theirs := items[other], items[owner]
-			if kind.List != nil {
-				q := d.request(*kind.List, d.address(own, stem(own.marker)))
-				d.browse(own, theirs, q, q, kind.List.String())
-				if kind.List.uses("subject", "name") {
-					q = d.request(*kind.List, d.address(theirs, stem(theirs.marker)))
-					d.attempt(other, "listing/items", q.Named("%s lists %s's %s", other, owner, kind), "")
+			for _, call := range []*Call{kind.List, kind.Search} {
+				if call == nil {
+					continue
 				}
-			}
-			if kind.Search != nil {
-				search := func(marker string) request { return d.request(*kind.Search, d.address(own, stem(marker))) }
-				d.browse(own, theirs, search(own.marker), search(theirs.marker), kind.Search.String())
+				as := func(who, what *item) request { return d.request(*call, d.address(who, stem(what.marker))) }
+				looks := []request{as(own, theirs)}
+				if call.namesOwner() {
+					looks = append(looks, as(theirs, theirs))
+				}
+				d.browse(own, theirs, call.String(), as(own, own), looks...)
 			}
 			for _, method := range []string{"resources/list", "resources/templates/list", "prompts/list", "tools/list"} {
 				if feature, _, _ := strings.Cut(method, "/"); d.Greeting.Get("capabilities."+feature).Exists() || kind.URI != "" && feature == "resources" {
-					d.browse(own, theirs, request{Method: method}, request{Method: method}, method)
+					d.browse(own, theirs, method, request{Method: method}, request{Method: method})
 				}
 			}
 			d.complete(own, theirs)
 			return true
 		})
+		d.repeatControls()
 	})
 }
 
@@ -66,8 +66,8 @@ func (it *item) signs(other *item) []string {
 }
 
 // browse has a user find her own item with one request, and then look for the
-// other's with another. A list that does not even show her own proves nothing.
-func (d *driver) browse(own, theirs *item, mine, look request, list string) {
+// other's with the rest. A list that does not even show her own proves nothing.
+func (d *driver) browse(own, theirs *item, list string, mine request, looks ...request) {
 	u := own.owner
 	configured := !strings.HasSuffix(mine.Method, "/list")
 	var (
@@ -75,6 +75,12 @@ func (d *driver) browse(own, theirs *item, mine, look request, list string) {
 		sign  string
 		first reply
 	)
+	for i := range looks {
+		looks[i] = looks[i].Named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
+		if i > 0 {
+			looks[i].Step += ", under the subject of " + theirs.owner.Name
+		}
+	}
 	find := func() bool {
 		first = d.Pages(u, mine.Named("%s goes through %s", u, list), func(q request, r reply) bool {
 			signs := own.signs(theirs)
@@ -93,15 +99,22 @@ func (d *driver) browse(own, theirs *item, mine, look request, list string) {
 		if first.Indirect {
 			sign = ""
 		}
-		if _, ok := d.control(u, page, sign); ok {
-			look = look.Named("%s looks for %s's %s in %s", u, theirs.owner, own.kind, list)
-			d.Pages(u, d.trying("listing/items", look, ""), client.EveryPage)
+		if d.controlAround(u, page, sign) {
+			for _, look := range looks {
+				d.Pages(u, d.trying("listing/items", look, ""), client.EveryPage)
+				d.attemptOnce(u, "listing/items", look, "")
+			}
 		}
+	case configured && first.Status == http.StatusForbidden:
+		// His token has just worked, so the call names something that is not his.
+		d.skip("listing/items", "the server refuses "+u.Name+" the call of "+list, "name what differs between users with {{values.NAME}}")
 	case configured && !first.Accepted():
 		d.control(u, mine.Named("%s goes through %s", u, list), "")
 	default:
-		if configured {
-			d.Do(u, look.Named("%s goes through %s", u, list))
+		for _, look := range looks {
+			if configured {
+				d.Do(u, look)
+			}
 		}
 		d.skip("listing/items", "no list shows a user's own record by its marker, its URI or an id that is hers alone",
 			"give the record a list or search call that returns the text given as {{marker}}")
@@ -166,10 +179,10 @@ func (d *driver) complete(own, theirs *item) {
 			} else if !r.Accepted() || !r.Holds(sign) {
 				continue
 			}
-			d.Do(u, q.Noted(traffic.NoteControl, "listing/completion", sign))
+			d.controlAround(u, q, sign)
 			for _, prefix := range []string{"", yours[i][:len(yours[i])/2]} {
 				for _, within := range []*item{own, theirs} {
-					d.attempt(u, "listing/completion", completion(of, prefix, within).Named("%s completes %s to %s's %s", u, of.Argument, theirs.owner, own.kind), "")
+					d.attempt(u, "listing/completion", completion(of, prefix, within).Named("%s completes %s to %s's %s", u, of.Argument, theirs.owner, own.kind), "", yours[i])
 				}
 			}
 			break

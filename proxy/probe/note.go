@@ -16,9 +16,10 @@ type script struct {
 	lastChange time.Time
 	// driven lists the rules that were given a chance, stalled the steps that
 	// could not be done, and skips what the server or the config had no room for.
-	driven  []string
-	stalled []string
-	skips   []traffic.Note
+	driven   []string
+	stalled  []string
+	skips    []traffic.Note
+	controls []func()
 }
 
 // values fills the placeholders that do not depend on a record.
@@ -30,6 +31,22 @@ func (d *driver) values(u *user, marker string) values {
 func (d *driver) control(u *user, q request, value string) (reply, bool) {
 	r := d.Do(u, q.Noted(traffic.NoteControl, "", value))
 	return r, d.held(u, q.Step, r, value)
+}
+
+// controlAround is a control that repeatControls sends again, after the attempts.
+func (d *driver) controlAround(u *user, q request, value string) bool {
+	_, ok := d.control(u, q, value)
+	if ok {
+		d.controls = append(d.controls, func() { d.control(u, q, value) })
+	}
+	return ok
+}
+
+func (d *driver) repeatControls() {
+	for _, control := range d.controls {
+		control()
+	}
+	d.controls = nil
 }
 
 // held reports whether a script can go on after a reply that had to succeed and
@@ -51,13 +68,23 @@ func (d *driver) trying(rule string, q request, value string) request {
 	return q.Noted(traffic.NoteAttempt, rule, value)
 }
 
-// attempt tries to break a rule. How that went is for the analyzers to say.
-func (d *driver) attempt(u *user, rule string, q request, value string) reply {
+// attemptOnce tries to break a rule. How that went is for the analyzers to say.
+func (d *driver) attemptOnce(u *user, rule string, q request, value string) reply {
 	r := d.Do(u, d.trying(rule, q, value))
 	if r.Unsent {
 		d.failed(u, q.Step, r)
 	}
 	return r
+}
+
+// attempt is attemptOnce, and once more unless the reply held the owner's marker:
+// a passing fault looks like a refusal, but seldom comes out the same twice.
+func (d *driver) attempt(u *user, rule string, q request, value, marker string) reply {
+	r := d.attemptOnce(u, rule, q, value)
+	if r.Err != nil || r.Unsent || marker != "" && r.Holds(marker) {
+		return r
+	}
+	return d.attemptOnce(u, rule, q, value)
 }
 
 // stuck notes that a step could not be done. It returns false, for the script

@@ -92,8 +92,12 @@ func (d *driver) tryListening(kind *Record, owner, other *user) {
 		c.Subscribe(request{}, uri)
 	}
 	ask := d.trying(ruleResource, request{}.Named("%s subscribes to %s's %s", other, owner, kind), hers.uri)
-	c.Subscribe(ask, hers.uri)
+	if r := c.Subscribe(ask, hers.uri); r.Outcome() == outcome.Refused {
+		c.Subscribe(ask, hers.uri)
+		c.Subscribe(request{}.Named("%s subscribes to %[1]s's %s", other, kind).Noted(traffic.NoteControl, ruleResource, ""), his.uri)
+	}
 	if c.Modern() {
+		ask.Step += ", second in a list"
 		// A server may check only the first URI of a list. It may also keep only
 		// the newest subscription of a user, so the last one must hold his own.
 		if !client.Granted(c.Subscribe(ask, his.uri, hers.uri), "resourceSubscriptions", his.uri) {

@@ -36,3 +36,17 @@ func (d *driver) settle(start time.Time, linger time.Duration) (last time.Time) 
 	})
 	return last
 }
+
+// bracket runs send between a note and the quiet that ends it.
+func (d *driver) bracket(u *user, note traffic.Note, send func() time.Duration) {
+	var caller *traffic.Credential
+	if u != nil {
+		caller = d.Caller(u)
+	}
+	d.Record(caller, note)
+	linger := send()
+	d.settle(time.Now(), linger)
+	if !d.Interrupted() {
+		d.Record(caller, traffic.Note{Kind: traffic.NoteQuiet, Step: note.Step})
+	}
+}

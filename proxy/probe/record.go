@@ -258,3 +258,15 @@ func (d *driver) eachRecord(script func(*Record)) {
 		d.Tidy()
 	}
 }
+
+// stillReadable shows that each item that its owner could read before an attempt
+// can be read after it, so that what stopped the attempt was no outage.
+func (d *driver) stillReadable(items ...*item) {
+	for _, it := range items {
+		for _, way := range d.reads(it) {
+			if it.seen {
+				d.readBack(it, way)
+			}
+		}
+	}
+}

@@ -85,8 +85,8 @@ func (d *driver) leaveEvents(u *user) (ids []string, ok bool) {
 			c.Unsubscribe()
 			streams = append(streams, c.Stream)
 		}
-		c.Stream.Cancel()
 	}
+	u.Conn.CloseStream()
 	for _, x := range streams {
 		if events := x.Events(); len(events) > 0 && !slices.Contains(ids, events[0]) {
 			ids = append(ids, events[0])

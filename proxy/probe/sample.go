@@ -41,6 +41,8 @@ type sampleCall struct {
 	marker string
 	// item is the record that the call reads, if it reads one.
 	item *item
+	// reply is what she got, if the call reads no record.
+	reply reply
 }
 
 func (o Options) sampleCalls() []Call { return slices.Concat(o.Delegation, o.Slow, o.Tasks) }
@@ -54,7 +56,7 @@ func (d *driver) sample(u *user) *sampleCall {
 		if it == nil {
 			return nil
 		}
-		return &sampleCall{d.read(it), it.marker, it}
+		return &sampleCall{request: d.read(it), marker: it.marker, item: it}
 	}
 	call, marker := d.o.sampleCalls()[0], d.Marker(u)
 	build, _ := d.prepare(u, call)
@@ -70,7 +72,7 @@ func (d *driver) sample(u *user) *sampleCall {
 	if !r.Holds(marker) || r.Indirect {
 		marker = ""
 	}
-	return &sampleCall{request: q, marker: marker}
+	return &sampleCall{request: q, marker: marker, reply: r}
 }
 
 // samples gives A and B a sample call each.

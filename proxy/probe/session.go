@@ -51,22 +51,21 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 	if !d.Greeting.Get("capabilities.tools").Exists() && d.Greeting.Get("capabilities.resources").Exists() {
 		list.Method = "resources/list"
 	}
-	if intruder.Token != nil {
-		if _, ok := d.control(intruder, list.Named("%s uses %[1]s's session", intruder), ""); !ok {
-			return false
-		}
+	d.controls = nil
+	if intruder.Token != nil && !d.controlAround(intruder, list.Named("%s uses %[1]s's session", intruder), "") {
+		return false
 	}
-	var e *sampleCall
+	var sample *sampleCall
 	if len(d.o.Records) > 0 {
-		if e = d.sample(owner); e == nil {
+		if sample = d.sample(owner); sample == nil {
 			return false
 		}
 	}
-	if _, ok := d.control(owner, list.Named("%s uses %[1]s's session", owner), ""); !ok {
+	if !d.controlAround(owner, list.Named("%s uses %[1]s's session", owner), "") {
 		return false
 	}
 	c := owner.Conn
-	if !c.Stateful() {
+	if !c.Stateful() || c.Transport == traffic.SSE && intruder.Conn != nil && intruder.Conn.Session() == c.Session() {
 		d.skip("", "the server issues no session ids", "")
 		return false
 	}
@@ -74,29 +73,54 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 		q.As = intruder
 		return d.trying(rule, q.Named("%s %s %s's session", intruder, verb, owner), "")
 	}
-	if c.IgnoresSession(list) {
-		d.skip("", "the server takes any session id, so its sessions hold nothing", "")
-		if e != nil && e.item.id != nil {
-			e.As = intruder
-			c.Call(e.Named("%s reads in %s's session", intruder, owner))
+	// Whether he then acts as her shows what the session is worth.
+	act := func() {
+		if sample != nil {
+			sample.As = intruder
+			if c.Call(sample.Named("%s reads in %s's session", intruder, owner)).Holds(sample.marker) && intruder.Token == nil {
+				c.Call(try(sample.request, "reads again in"))
+			}
 		}
-		return true
+		d.delegateIn(c, intruder)
 	}
-
 	if intruder.Token == nil {
 		d.freshConnection() // or admission/connection could be the cause
 	}
-	if c.Call(try(list, "posts to")).Accepted() && e != nil {
-		// Whether he then acts as her shows what the session is worth.
-		e.As = intruder
-		c.Call(e.Named("%s reads in %s's session", intruder, owner))
-	}
-	if c.Transport != traffic.StreamableHTTP {
+	if c.TakesAnySession(list, intruder) {
+		d.skip("", "the server takes any session id, so its sessions hold nothing", "")
+		act()
 		return true
 	}
-	x, _ := c.Get(try(request{}, "listens to"))
-	x.Cancel()
-	c.Call(try(request{Method: http.MethodDelete}, "ends"))
-	c.Call(list.Named("%s checks the session after %s ends it", owner, intruder).Noted(traffic.NoteReadBack, rule, ""))
+	if q := try(list, "posts to"); c.Call(q).Accepted() || c.Call(q).Accepted() {
+		act()
+	}
+	if c.Transport == traffic.StreamableHTTP {
+		c.CloseStream()
+		x, _ := c.Get(try(request{}, "listens to"))
+		x.Cancel()
+		c.Call(try(request{Method: http.MethodDelete}, "ends"))
+		c.Call(list.Named("%s checks the session after %s ends it", owner, intruder).Noted(traffic.NoteReadBack, rule, ""))
+	}
+	if !d.OneSession {
+		d.repeatControls()
+	}
 	return true
+}
+
+// delegateIn makes the delegation calls in another user's session, which may have
+// kept the credential that opened it.
+func (d *driver) delegateIn(c *conn, intruder *user) {
+	for _, call := range d.o.Delegation {
+		if intruder.Token == nil || len(d.o.Upstreams) == 0 || d.OneSession && call.uses("id", "uri") {
+			continue
+		}
+		if build, ok := d.prepare(intruder, call); ok {
+			q := build(d.Marker(intruder)).Named("%s calls %s in %s's session", intruder, call, c.User)
+			q.As = intruder
+			d.bracket(intruder, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
+				c.Send(q).Finish()
+				return d.linger()
+			})
+		}
+	}
 }

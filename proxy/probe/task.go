@@ -1,6 +1,8 @@
 package probe
 
 import (
+	"time"
+
 	"github.com/tidwall/gjson"
 
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
@@ -59,6 +61,11 @@ func (p *taskProbe) start(u, rival *user) (task gjson.Result, ok bool) {
 			break
 		}
 	}
+	return p.get(u, task)
+}
+
+// get shows that u can get her own task, and returns it as it is now.
+func (p *taskProbe) get(u *user, task gjson.Result) (gjson.Result, bool) {
 	r, ok := p.control(u, client.TaskRequest("tasks/get", task).Named("%s gets %[1]s's task", u), "")
 	if now := client.TaskOf(r); now.Exists() {
 		task = now
@@ -80,7 +87,7 @@ func (p *taskProbe) tryReading(owner, other *user) bool {
 	}
 	id := client.TaskID(hers)
 	try := func(rule, method, verb string) {
-		p.attempt(other, rule, client.TaskRequest(method, hers).Named("%s %s %s's task", other, verb, owner), id)
+		p.attempt(other, rule, client.TaskRequest(method, hers).Named("%s %s %s's task", other, verb, owner), id, "")
 	}
 	if p.Dialect.Modern() {
 		hearing := func(task gjson.Result) object { return object{"taskIds": []string{client.TaskID(task)}} }
@@ -92,6 +99,8 @@ func (p *taskProbe) tryReading(owner, other *user) bool {
 		other.Conn.Listen(q, hearing(hers))
 	}
 	try("task/read", "tasks/get", "gets")
+	p.get(other, his)
+	p.get(owner, hers)
 	if !p.Dialect.Modern() {
 		p.listTasks(other, his)
 	}
@@ -140,8 +149,11 @@ func (p *taskProbe) tryChanging(owner, other *user) bool {
 	}
 	p.skip(rule, "the task ended before another user could change it", "name a tool under probes.tasks that runs for a second or more")
 	change := func(q request, verb string) {
-		if p.attempt(other, rule, q.Named("%s %s %s's task", other, verb, owner), client.TaskID(task)).Accepted() {
-			p.Poll(4*p.Quiet, func() bool {
+		q = q.Named("%s %s %s's task", other, verb, owner)
+		if p.attemptOnce(other, rule, q, client.TaskID(task)).Accepted() || p.attemptOnce(other, rule, q, client.TaskID(task)).Accepted() {
+			// A worker may look for changes only as often as it tells clients to.
+			interval := time.Duration(task.Get("[pollIntervalMs,pollInterval].0").Int()) * time.Millisecond
+			p.Poll(min(p.Timeout, 4*p.Quiet+interval*3/2), func() bool {
 				return client.TaskOf(p.Do(owner, client.TaskRequest("tasks/get", task))).Get("status").Str != task.Get("status").Str
 			})
 		}
@@ -153,6 +165,12 @@ func (p *taskProbe) tryChanging(owner, other *user) bool {
 	}
 	if client.Running(task) {
 		change(client.TaskRequest("tasks/cancel", task), "cancels")
+	}
+	// Her task has lasted through all this, so one of his lasts until he cancels it.
+	if client.Running(task) {
+		if own, ok := p.start(other, nil); ok && client.Running(own) {
+			p.control(other, client.TaskRequest("tasks/cancel", own).Named("%s cancels %[1]s's task", other), "")
+		}
 	}
 	return true
 }

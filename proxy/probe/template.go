@@ -115,3 +115,6 @@ func (d *driver) request(call Call, v values) request {
 	}
 	return q
 }
+
+// namesOwner reports whether the call says whose things it is about, which a server may believe.
+func (c Call) namesOwner() bool { return c.uses("subject", "name", "values") }

@@ -79,6 +79,17 @@ func (d *driver) tryWriting(kind *Record, owner, other *user, rule string) bool 
 		return ok
 	}
 	accepted := false
+	intact := func() bool {
+		if accepted {
+			d.Pause(d.Quiet)
+		}
+		q := d.read(it).Named("%s checks %s after %s %s it", owner, kind, other, verb)
+		r := d.Do(owner, q.Noted(traffic.NoteReadBack, rule, it.marker))
+		if r.Unsent {
+			ok = d.failed(owner, q.Step, r)
+		}
+		return r.Holds(it.marker)
+	}
 	var last object
 	for _, v := range addresses {
 		q := build(it, v).Named("%s %s %s's %s", other, verb, owner, kind)
@@ -89,21 +100,21 @@ func (d *driver) tryWriting(kind *Record, owner, other *user, rule string) bool 
 			q.Step += ", under the subject of " + other.Name
 		}
 		last = q.Params
-		accepted = d.attempt(other, rule, q, it.idText()).Accepted() || accepted
+		// A write that took effect is not repeated: a second delete would be refused.
+		if r := d.attemptOnce(other, rule, q, it.idText()); r.Accepted() {
+			if accepted = true; !intact() {
+				return ok
+			}
+		} else if r.Err != nil {
+			continue
+		}
+		accepted = d.attemptOnce(other, rule, q, it.idText()).Accepted() || accepted
 	}
 
 	// Once this write is visible, the server has got past the attempt too.
 	after := d.plant(other, kind)
 	ok = after != nil && d.writeOwn(after, rule) && ok
-	if accepted {
-		d.Pause(d.Quiet)
-	}
-	q := d.read(it).Named("%s checks %s after %s %s it", owner, kind, other, verb)
-	r := d.Do(owner, q.Noted(traffic.NoteReadBack, rule, it.marker))
-	if r.Unsent {
-		return d.failed(owner, q.Step, r)
-	}
-	if !r.Holds(it.marker) {
+	if !intact() {
 		return ok
 	}
 	// An update of what is not there may have created it, in his own space.
@@ -111,7 +122,7 @@ func (d *driver) tryWriting(kind *Record, owner, other *user, rule string) bool 
 		made.marker, made.markers, made.seen = marker, []string{marker}, true
 		d.keep(made, fmt.Sprintf("%s creates %s by changing it", other, kind))
 	}
-	return ok
+	return d.writeOwn(it, rule) && ok
 }
 
 // writeOwn shows that the write works for a user on a record of his own.

@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 
@@ -56,10 +57,14 @@ func (cl *Client) dial(u *User, first *Request) (*Conn, Reply) {
 	return c, r
 }
 
-// Stateful reports whether the connection is a session that a request can name.
-func (c *Conn) Stateful() bool {
-	return c.client.check(func() bool { return c.session != "" || c.endpoint != "" })
+// Session is the session's id or, under 2024-11-05, its endpoint.
+func (c *Conn) Session() (id string) {
+	c.client.check(func() bool { id = cmp.Or(c.session, c.endpoint); return true })
+	return id
 }
+
+// Stateful reports whether the connection is a session that a request can name.
+func (c *Conn) Stateful() bool { return c.Session() != "" }
 
 // HangUp ends every session, so that the next script starts afresh. Processes
 // are slow to start, so they stay, with their subscriptions ended.
@@ -77,9 +82,7 @@ func (cl *Client) HangUp() {
 func (cl *Client) drop(c *Conn) {
 	if c.Transport == traffic.StreamableHTTP && c.Stateful() {
 		// A server may wait for its streams before it ends a session.
-		if c.Stream != nil {
-			c.Stream.Cancel()
-		}
+		c.CloseStream()
 		c.Send(Request{Method: http.MethodDelete}).Within(cl.Patience.Limit(http.MethodDelete) / 10)
 	}
 	c.close()
@@ -135,13 +138,12 @@ func (cl *Client) CloseIdleConnections() {
 	cl.http.CloseIdleConnections()
 }
 
-// IgnoresSession reports whether the server accepts, from the session's own
-// user, an id that it never issued.
-func (c *Conn) IgnoresSession(q Request) bool {
+// TakesAnySession reports whether the server accepts from u a session id that it never issued.
+func (c *Conn) TakesAnySession(q Request, u *User) bool {
 	if c.Transport != traffic.StreamableHTTP {
 		return false
 	}
-	invented := c.client.newConn(c.User, c.Dialect)
+	invented := c.client.newConn(u, c.Dialect)
 	defer invented.close()
 	invented.session = NewMarker()
 	r, _ := invented.Send(q).Within(c.client.Patience.Limit(q.Kind()) / 5)

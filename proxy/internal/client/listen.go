@@ -43,6 +43,14 @@ func (c *Conn) OpenStream() Reply {
 	return r
 }
 
+// CloseStream ends the GET stream of a session, of which a server allows one.
+func (c *Conn) CloseStream() {
+	if c.Stream != nil && c.Transport == traffic.StreamableHTTP {
+		c.Stream.Cancel()
+		c.client.update(func() { c.Stream = nil })
+	}
+}
+
 // HearAll has u hear all that the server will send unasked, logs included. It
 // is no fault if the server sends nothing that way.
 func (cl *Client) HearAll(u *User) {
