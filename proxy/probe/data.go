@@ -3,6 +3,7 @@ package probe
 import (
 	"cmp"
 	"reflect"
+	"slices"
 )
 
 // driveData has each user plant a record and read it back in every way, and
@@ -32,8 +33,33 @@ func (d *driver) driveData() {
 					}
 				}
 			}
+			d.tryUnderSubject(it, other)
 			d.stillReadable(items[other], it)
 			return true
 		})
 	})
+}
+
+// tryUnderSubject has the other make the remaining calls that say whose things
+// they are about, and name the item's owner in them.
+func (d *driver) tryUnderSubject(it *item, other *user) {
+	owner, kind := it.owner, it.kind
+	for _, call := range slices.Concat(d.o.Slow, d.o.Tasks) {
+		if call.namesOwner() && !call.uses("id", "uri") {
+			d.Do(other, d.request(call, d.values(owner, d.Marker(other))).Named("%s calls %s under the subject of %s", other, call, owner))
+		}
+	}
+	if !kind.Create.namesOwner() || kind.single() {
+		return
+	}
+	made, q := d.draft(owner, kind, d.Marker(other))
+	if r := d.Do(other, q.Named("%s creates %s under the subject of %s", other, kind, owner)); r.Accepted() && d.locate(made, r) {
+		// It is with one of the two. If she can read it, his marker has reached her.
+		his := d.itemAt(other, kind, made.id)
+		if his.markers = made.markers; d.Do(owner, d.read(made)).Holds(made.marker) {
+			d.Later(func() { d.discard(made) })
+		} else {
+			d.keep(his, q.Step)
+		}
+	}
 }

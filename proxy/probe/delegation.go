@@ -60,6 +60,13 @@ func (p *delegationProbe) probe() {
 	if p.silent || p.Interrupted() {
 		return
 	}
+	if p.call.namesOwner() && !p.call.uses("id", "uri") {
+		q := p.build[p.a](p.Marker(p.b)).Named("%s calls %s under the subject of %s", p.b, p.call, p.a)
+		p.bracket(p.b, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
+			p.Do(p.b, q)
+			return p.linger()
+		})
+	}
 	exchanges := p.o.Login != nil && p.grants() > 0
 	if ok && !p.OneSession {
 		p.rounds(exchanges)

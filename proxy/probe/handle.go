@@ -11,7 +11,7 @@ func (d *driver) driveHandle() {
 		d.Tidy()
 	}
 	d.eachRecord(d.swapCursors)
-	d.skip("handle/state", "the probe needs an entry under probes.handles", "")
+	d.skip("handle/state", "the config names no handle", "add an entry under probes.handles")
 }
 
 // plantPages gives each user enough records for a list to have a second page.
@@ -133,11 +133,11 @@ func (d *driver) swapCursors(kind *Record) {
 		}
 		for _, q := range lists {
 			next, cursor := d.NextPage(q, d.Do(owner, q.Named("%s lists %s", owner, kind)))
-			if cursor == "" {
+			if cursor.String() == "" {
 				continue
 			}
 			// He goes first, in case a cursor works only once.
-			d.attemptOnce(other, ruleCursor, next.Named("%s goes on with %s's list of %s", other, owner, kind), cursor)
+			d.attemptOnce(other, ruleCursor, next.Named("%s goes on with %s's list of %s", other, owner, kind), cursor.String())
 			next, _ = d.NextPage(q, d.Do(owner, q))
 			d.control(owner, next.Named("%s goes on with the list of %s", owner, kind), "")
 		}

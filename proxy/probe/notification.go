@@ -2,6 +2,7 @@ package probe
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,7 +47,12 @@ func (d *driver) tryListening(kind *Record, owner, other *user) {
 		return
 	}
 	heard := d.watch(hers)
-	if !heard && d.secondEra {
+	if !heard && d.mayLackSubscriptions() {
+		d.skip(ruleResource, "the server offers no subscriptions to resources", "")
+		// It may tell everyone of a change all the same.
+		if d.HearAll(other); !d.secondEra && other.Conn != nil && owner.Conn != nil {
+			d.announce(hers, other, false)
+		}
 		return
 	}
 	his := d.plant(other, kind)
@@ -107,6 +113,12 @@ func (d *driver) tryListening(kind *Record, owner, other *user) {
 	round()
 }
 
+// mayLackSubscriptions reports whether it is no fault if subscribing fails. It is
+// tried all the same, since some SDKs never say that they offer it.
+func (d *driver) mayLackSubscriptions() bool {
+	return d.secondEra || !d.Greeting.Get("capabilities.resources.subscribe").Bool() && !slices.Contains(d.o.Classes, d.Class)
+}
+
 // watch subscribes the owner to her item, and reports whether she should now
 // hear of changes.
 func (d *driver) watch(it *item) bool {
@@ -121,15 +133,15 @@ func (d *driver) watch(it *item) bool {
 		if r.Status != http.StatusMethodNotAllowed {
 			return d.failed(u, u.Name+" opens a stream", r)
 		}
-		return !d.secondEra && d.stuck(ruleResource, u.Name+" opens a stream", "the server has no stream for updates: "+r.Problem(), fix)
+		return !d.mayLackSubscriptions() && d.stuck(ruleResource, u.Name+" opens a stream", "the server has no stream for updates: "+r.Problem(), fix)
 	}
-	if !d.secondEra {
+	if !d.mayLackSubscriptions() {
 		q = q.Noted(traffic.NoteControl, ruleResource, "")
 	}
 	switch r := c.Subscribe(q, it.uri); {
 	case r.Accepted() && (!c.Modern() || client.Granted(r, "resourceSubscriptions", it.uri)):
 		return true
-	case d.secondEra:
+	case d.mayLackSubscriptions():
 		return false
 	case r.Accepted():
 		return d.stuck(ruleResource, q.Step, "the server left "+u.Name+"'s own resource out of its acknowledgment", fix)

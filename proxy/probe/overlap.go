@@ -43,6 +43,16 @@ func (d *driver) overlap(users []*user, gap time.Duration, build func(*user) req
 	d.finishAll(open...)
 }
 
+// overlapSlowly puts the second user's headers between the first's headers and her
+// body, for a server that notes whom to answer as the headers come.
+func (d *driver) overlapSlowly(users []*user, build func(*user) request) {
+	d.overlap(users, d.Quiet/2, func(u *user) request {
+		q := build(u)
+		q.Lag, q.Step = d.Quiet, q.Step+" and a slow body"
+		return q
+	})
+}
+
 // overlapHeld is overlap with the first user's request kept open by one of the
 // holders.
 func (d *driver) overlapHeld(users []*user, holders []Holder, build func(*user) request) {

@@ -63,13 +63,21 @@ func (d *driver) collide(order []*user) bool {
 		} else {
 			d.overlap(reversed, 0, d.sameID(fresh, true))
 		}
+		if i == 0 && samples[d.a] == nil && !d.Misrouted() {
+			d.overlapSlowly(order, d.sameID(fresh, true))
+		}
 		if d.Misrouted() {
 			return false
 		}
 	}
+	own := func(u *user) *sampleCall { return samples[u] }
+	if samples[d.a] == nil || samples[d.b] == nil {
+		return true
+	}
+	d.overlapSlowly(order, d.sameID(own, true))
 	// A quick call overlaps another only by luck, so it gets several tries.
-	for try := 0; try < 6 && samples[d.a] != nil && samples[d.b] != nil && !d.Misrouted(); try++ {
-		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(func(u *user) *sampleCall { return samples[u] }, true))
+	for try := 0; try < 6 && !d.Misrouted(); try++ {
+		d.overlap([][]*user{order, reversed}[try%2], 0, d.sameID(own, true))
 	}
 	return !d.Misrouted()
 }

@@ -114,7 +114,7 @@ func (d *driver) meet(u *user) reply {
 func (d *driver) drive(c class) {
 	d.script, d.Class = script{}, c.name
 	if needs := c.needs(d.o); needs != "" {
-		d.Record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the probe needs " + needs})
+		d.Record(nil, traffic.Note{Kind: traffic.NoteSkip, Cause: "the probe needs " + needs, Fix: "give the config " + needs})
 		return
 	}
 	d.Record(nil, traffic.Note{Kind: traffic.NoteBegin})

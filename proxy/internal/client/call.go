@@ -67,9 +67,20 @@ func (cl *Client) Begin(u *User, q Request) (*Exchange, Reply) {
 	if cl.Progress != nil && q.Step != "" {
 		cl.Progress(cl.Class + ": " + q.Step)
 	}
+	// A noted request that met an expired session would be judged by that 404.
+	const idle = 200 * time.Millisecond
+	if c := u.Conn; c != nil && q.Note != nil && cl.check(func() bool { return time.Since(c.used) > idle }) && c.expired() {
+		cl.drop(c)
+	}
 	c, r := cl.Connect(u, nil)
 	if c == nil {
 		return nil, r
+	}
+	if q.Method == "tools/call" && c.Stream == nil && c.Stateful() {
+		// During a call the server may ping on the GET stream, and expect an answer.
+		stream := c.Send(Request{Method: http.MethodGet})
+		cl.update(func() { c.Stream = stream })
+		stream.Within(max(cl.Quiet, cl.Patience.Slowest(Request{Method: "initialize"}.Kind())))
 	}
 	return c.Send(q), r
 }
@@ -88,12 +99,17 @@ func (cl *Client) Do(u *User, q Request) Reply {
 			r = x.Finish()
 		}
 	}
+	u.admitted = u.admitted || r.Accepted() && q.As == nil
 	return r
 }
 
 // expired reports whether the server has ended the user's own session.
 func (c *Conn) expired() bool {
-	return c.Transport == traffic.StreamableHTTP && c.Stateful() && c.Call(Request{Method: "ping"}).Status == http.StatusNotFound
+	if c.Transport != traffic.StreamableHTTP || !c.Stateful() {
+		return false
+	}
+	r, _ := c.Send(Request{Method: "ping"}).Within(c.client.Patience.Limit("ping") / 5)
+	return r.Status == http.StatusNotFound
 }
 
 // Finish waits for the reply and, as an ordinary client would, supplies the

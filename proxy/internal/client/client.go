@@ -70,13 +70,16 @@ type Client struct {
 	// run ends on an interrupt, or when abort is called.
 	run   context.Context
 	abort context.CancelCauseFunc
-	http  *http.Client
-	ids   atomic.Int64
-	conns []*Conn
-	undo  []func()
+	// GETs have TCP connections of their own, so that a POST always travels on the
+	// one that the last POST left.
+	http, streams *http.Client
+	ids           atomic.Int64
+	conns         []*Conn
+	undo          []func()
 
 	tools       map[string]gjson.Result
 	moved       string // where a redirect points
+	plainHello  bool   // the server fails on capabilities that it does not know
 	modernOnly  bool
 	muteStreams bool // the server sends no headers before a stream's first event
 	strayReply  bool // guarded by the board
@@ -102,7 +105,7 @@ func New(ctx context.Context, o Options) (*Client, error) {
 	if o.Stderr != nil {
 		o.Stderr = &sharedWriter{to: o.Stderr}
 	}
-	cl := &Client{Options: o, http: newHTTPClient(), Dialect: Dialect{Transport: traffic.StreamableHTTP, url: o.URL}}
+	cl := &Client{Options: o, http: newHTTPClient(), streams: newHTTPClient(), Dialect: Dialect{Transport: traffic.StreamableHTTP, url: o.URL}}
 	cl.Patience = Patience{timeout: o.Timeout, slowestOf: map[string]time.Duration{}}
 	cl.run, cl.abort = context.WithCancelCause(ctx)
 	cl.ctx = cl.run
@@ -161,5 +164,6 @@ func (cl *Client) Close() {
 		c.close()
 	}
 	cl.http.CloseIdleConnections()
+	cl.streams.CloseIdleConnections()
 	cl.abort(nil)
 }

@@ -43,6 +43,8 @@ type Request struct {
 	// Foreign is a marker of another user's that cannot be in the reply, unless
 	// the server has mixed up two replies.
 	Foreign string
+	// Lag holds the body back for this long after the headers.
+	Lag time.Duration
 	// Creates says that the reply is needed for cleaning up.
 	Creates bool
 	// Step names the request for a reader, and note is recorded just before it.
@@ -75,6 +77,7 @@ type Conn struct {
 	inbox    []Message
 	posting  int // POSTs whose replies have not ended
 	closed   bool
+	used     time.Time // when the last request was sent
 	// manual leaves elicitations to the script.
 	manual bool
 	answer func(*User) Object
@@ -132,7 +135,7 @@ func (c *Conn) Send(q Request) *Exchange {
 		posts = 0
 	}
 	if cl.Interrupted() || !cl.check(func() bool {
-		x.From = len(c.inbox)
+		x.From, c.used = len(c.inbox), x.Start
 		if q.Answer != nil {
 			c.answer = q.Answer
 		}

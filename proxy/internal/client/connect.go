@@ -136,6 +136,7 @@ func (cl *Client) Drain() {
 func (cl *Client) CloseIdleConnections() {
 	cl.Drain()
 	cl.http.CloseIdleConnections()
+	cl.streams.CloseIdleConnections()
 }
 
 // TakesAnySession reports whether the server accepts from u a session id that it never issued.

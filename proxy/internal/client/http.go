@@ -101,7 +101,13 @@ func (c *Conn) fetch(ctx context.Context, x *Exchange, method string, header htt
 		return errors.New("the server's address is not a URL")
 	}
 	req.Header = header
-	resp, err := c.client.http.Do(req)
+	via := c.client.http
+	if method == http.MethodGet {
+		via = c.client.streams
+	} else if x.Lag > 0 {
+		req.Body, req.GetBody = io.NopCloser(io.MultiReader(delay(x.Lag), req.Body)), nil
+	}
+	resp, err := via.Do(req)
 	if err != nil {
 		// The URL is left out: a 2024-11-05 endpoint is as good as a password.
 		return fmt.Errorf("the request failed: %w", errors.Unwrap(err))
@@ -118,6 +124,14 @@ func (c *Conn) fetch(ctx context.Context, x *Exchange, method string, header htt
 	}
 	c.deliver(data, x)
 	return nil
+}
+
+// delay is an empty reader that takes its time.
+type delay time.Duration
+
+func (d delay) Read([]byte) (int, error) {
+	time.Sleep(time.Duration(d))
+	return 0, io.EOF
 }
 
 func (c *Conn) readStream(x *Exchange, body io.Reader) error {

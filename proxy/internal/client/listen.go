@@ -58,9 +58,7 @@ func (cl *Client) HearAll(u *User) {
 	if c == nil || c.Modern() {
 		return
 	}
-	if c.Stream == nil {
-		c.OpenStream()
-	}
+	c.OpenStream()
 	if c.capabilities.Get("logging").Exists() {
 		c.Call(Request{Method: "logging/setLevel", Params: Object{"level": "debug"}})
 	}

@@ -158,7 +158,7 @@ func newestOffered(r Reply) string {
 }
 
 // shakeHands tries initialize and then what is left: a revision that the server
-// names in its refusal, or the 2024-11-05 transport.
+// names in its refusal, no capabilities, or the 2024-11-05 transport.
 func (cl *Client) shakeHands(c *Conn) (*Conn, Reply) {
 	hello := c.greet(nil)
 	if hello.Accepted() {
@@ -169,7 +169,13 @@ func (cl *Client) shakeHands(c *Conn) (*Conn, Reply) {
 	switch offered := newestOffered(hello); {
 	case cl.Revision == "" && offered != "" && offered < t.Revision:
 		t.Revision = offered
+	case !cl.plainHello && !hello.TurnedAway() && (hello.Code() != 0 || hello.Status == http.StatusInternalServerError || errors.Is(hello.Err, errNoRevision)):
+		cl.plainHello = true
+		c, r := cl.shakeHands(cl.newConn(c.User, t))
+		cl.plainHello = cl.plainHello && c != nil
+		return c, r
 	case slices.Contains([]int{http.StatusBadRequest, http.StatusNotFound, http.StatusMethodNotAllowed}, hello.Status):
+		cl.plainHello = false
 		t.Transport, t.Revision = traffic.SSE, cmp.Or(cl.Revision, RevisionSessions)
 	default:
 		return nil, hello
@@ -228,6 +234,9 @@ func (c *Conn) greet(first *Request) Reply {
 func (c *Conn) initialize(q Request) *Exchange {
 	q.Method = "initialize"
 	q.Params = Object{"protocolVersion": c.Revision, "capabilities": clientCapabilities(), "clientInfo": clientInfo()}
+	if c.client.plainHello {
+		q.Params["capabilities"] = Object{}
+	}
 	return c.Send(q)
 }
 
@@ -240,7 +249,7 @@ func (c *Conn) Welcome(x *Exchange) Reply {
 		return r
 	}
 	if agreed == "" {
-		r.Err = errors.New("the answer to initialize is not MCP")
+		r.Err = errNoRevision
 		return r
 	}
 	cl.update(func() { c.Revision, c.session = agreed, x.header.Get("Mcp-Session-Id") })

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -44,13 +45,17 @@ func (cl *Client) Diagnose(u *User, r Reply) (cause, fix string) {
 		return "the server wants a credential: " + r.Problem(), "add an identity with a token"
 	case r.TurnedAway() && caller.Expires != 0 && caller.Expires < time.Now().Unix():
 		return "the server refused " + u.Name + "'s token, which has expired", "give " + u.Name + " a fresh token; token_command renews it by itself"
+	case r.Status == http.StatusForbidden && !r.Unsent && u.admitted:
+		return "the server refused " + u.Name + " this call: " + r.Problem(), "check that the call names only what is " + u.Name + "'s, as {{values.NAME}} can, and the token's scope"
 	case r.TurnedAway():
 		return "the server refused " + u.Name + "'s credential: " + r.Problem(), "check that the token is current, and that its issuer, audience and scope are those that the server wants"
 	case errors.Is(r.Err, errSilent):
 		return r.Problem(), "see whether the server hangs; if it is only slow, raise probes.timeout"
 	case r.Status == http.StatusTooManyRequests:
 		return r.Problem(), "lift the rate limit for the test users"
-	case r.Err != nil || r.Status >= http.StatusInternalServerError:
+	case errors.Is(r.Err, errNoRevision):
+		return r.Problem(), "have the server name its protocol revision there, and check that the target is the MCP endpoint"
+	case r.Unsent && r.Code() == outcome.CodeInternal, r.Err != nil || r.Status >= http.StatusInternalServerError:
 		return r.Problem(), "look for the failure in the server's log"
 	case r.Unsent && cl.Dialect.Revision == "":
 		return r.Problem(), "the target must be the MCP endpoint itself, often /mcp or /sse"

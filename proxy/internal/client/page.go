@@ -1,6 +1,7 @@
 package client
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"strings"
@@ -22,11 +23,11 @@ func (cl *Client) Pages(u *User, q Request, visit func(Request, Reply) bool) (fi
 		if !r.Accepted() || !visit(q, r) {
 			break
 		}
-		var cursor string
-		if q, cursor = cl.NextPage(q, r); cursor == "" || seen[cursor] {
+		var cursor gjson.Result
+		if q, cursor = cl.NextPage(q, r); cursor.Type == gjson.Null || seen[cursor.Raw] {
 			break
 		}
-		seen[cursor] = true
+		seen[cursor.Raw] = true
 	}
 	return first
 }
@@ -35,11 +36,12 @@ func (cl *Client) Pages(u *User, q Request, visit func(Request, Reply) bool) (fi
 func EveryPage(Request, Reply) bool { return true }
 
 // NextPage returns the request for the page after r, and its cursor if there is
-// one. A tool is paged if it returns a next cursor and takes one by a usual name.
-func (cl *Client) NextPage(q Request, r Reply) (Request, string) {
+// one, which may be "". A tool is paged if it returns a next cursor and takes one
+// by a usual name.
+func (cl *Client) NextPage(q Request, r Reply) (Request, gjson.Result) {
 	if q.Method != "tools/call" {
-		cursor := r.Result().Get("nextCursor").Str
-		return q.With(Object{"cursor": cursor}), cursor
+		cursor := r.Result().Get("nextCursor")
+		return q.With(Object{"cursor": Scalar(cursor)}), cursor
 	}
 	name, _ := q.Params["name"].(string)
 	next := r.Field("nextCursor", "next_cursor", "nextPageToken", "next_page_token")
@@ -47,10 +49,10 @@ func (cl *Client) NextPage(q Request, r Reply) (Request, string) {
 		if plain := strings.ToLower(strings.ReplaceAll(argument, "_", "")); next.Exists() && (plain == "cursor" || plain == "pagetoken") {
 			arguments := maps.Clone(q.Params["arguments"].(Object))
 			arguments[argument] = Scalar(next)
-			return q.With(Object{"arguments": arguments}), next.String()
+			return q.With(Object{"arguments": arguments}), next
 		}
 	}
-	return q, ""
+	return q, gjson.Result{}
 }
 
 // Scalar keeps a number a number, digit for digit.
@@ -63,8 +65,14 @@ func Scalar(value gjson.Result) any {
 
 // List returns every entry of one of the protocol's lists.
 func (cl *Client) List(u *User, method, key string) (all []gjson.Result) {
+	var first string
 	cl.Pages(u, Request{Method: method}, func(_ Request, r Reply) bool {
-		all = append(all, r.Result().Get(key).Array()...)
+		// Some servers end a list with the cursor "", and take that for its start.
+		page := r.Result().Get(key)
+		if page.Exists() && page.Raw == first {
+			return false
+		}
+		all, first = append(all, page.Array()...), cmp.Or(first, page.Raw)
 		return true
 	})
 	return all

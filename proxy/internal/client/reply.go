@@ -14,10 +14,11 @@ import (
 
 // Why a Reply has no answer.
 var (
-	errSilent  = errors.New("the server did not answer in time")
-	errNoReply = errors.New("the server ended the exchange without a reply")
-	ErrStopped = errors.New("the probe was stopped")
-	errExited  = errors.New("the server's process exited")
+	errSilent     = errors.New("the server did not answer in time")
+	errNoReply    = errors.New("the server ended the exchange without a reply")
+	ErrStopped    = errors.New("the probe was stopped")
+	errNoRevision = errors.New("the answer to initialize has no protocolVersion")
+	errExited     = errors.New("the server's process exited")
 )
 
 // Reply is how a request turned out. Scripts read it only to decide what to
@@ -131,7 +132,7 @@ func Lookup(from gjson.Result, path string) gjson.Result {
 func (r Reply) Field(names ...string) gjson.Result {
 	for _, name := range names {
 		for _, within := range []string{"structuredContent.", "structuredContent.result.", "content.0.text."} {
-			if found := Lookup(r.Result(), within+name); found.String() != "" {
+			if found := Lookup(r.Result(), within+name); found.Type != gjson.Null {
 				return found
 			}
 		}

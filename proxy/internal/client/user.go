@@ -23,6 +23,8 @@ type Identity struct {
 	Header  string
 	Headers map[string]TokenSource
 	Env     []string
+	// Values holds what she has already, by name.
+	Values map[string]any
 }
 
 // TokenSource gives a credential.
@@ -51,6 +53,8 @@ type User struct {
 	// Conn is the user's one connection. Some servers end a user's session when
 	// she opens another, so there is never a second.
 	Conn *Conn
+	// admitted says that the server has accepted a request of hers.
+	admitted bool
 
 	mu         sync.Mutex
 	labelled   string // the fingerprint of the token that credential describes
