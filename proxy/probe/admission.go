@@ -170,7 +170,7 @@ func (p *admissionProbe) enter(rule string, u *user, who string) bool {
 	if r.Accepted() && r.Holds(e.marker) && (e.marker != "" || r.Like(e.reply, p.a.Name)) {
 		return true
 	}
-	if e.item == nil || r.TurnedAway() || r.Err != nil || p.isB(u) {
+	if e.item == nil || e.item.kind.existing() || r.TurnedAway() || r.Err != nil || p.isB(u) {
 		return false
 	}
 	// A's record was refused, but perhaps only for being A's. If he can store

@@ -101,7 +101,7 @@ func (s *Server) compare(config Config) (problems []error) {
 		}
 	}
 	for i, record := range config.Records {
-		if !record.Create.uses("marker") {
+		if !record.existing() && !record.Create.uses("marker") {
 			problems = append(problems, fmt.Errorf("probes.records[%d].create stores no marker\nhint: put {{marker}} in the argument that holds the text", i))
 		}
 		if record.Update != nil && !record.Update.uses("marker") {

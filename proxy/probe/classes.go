@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -53,7 +54,7 @@ func classes() []class {
 		{name: "data", needs: needsRecord, drive: (*driver).driveData},
 		{name: "listing", needs: needsRecord, drive: (*driver).driveListing},
 		{name: "write", drive: (*driver).driveWrite, needs: func(o Options) string {
-			return unless(o.anyRecord(func(r *Record) bool { return r.overwritable() || r.Delete != nil }), "a record with update or delete under probes.records")
+			return unless(o.anyRecord(func(r *Record) bool { return r.overwritable() || r.Delete != nil && !r.existing() }), "a record with update or delete under probes.records")
 		}},
 		{name: "notification", drive: (*driver).driveNotification, bothEras: true, needs: func(o Options) string {
 			return unless(len(o.Slow) > 0 || o.anyRecord(func(r *Record) bool { return r.URI != "" }), "a record with a uri under probes.records, or a call under probes.slow")
@@ -88,7 +89,7 @@ func classes() []class {
 
 // choose checks the config and returns the classes to drive.
 func (o Options) choose() ([]class, error) {
-	if err := o.Validate(); err != nil {
+	if err := cmp.Or(o.Validate(), o.checkValues()); err != nil {
 		return nil, err
 	}
 	all := classes()

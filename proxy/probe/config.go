@@ -42,8 +42,8 @@ type Config struct {
 //
 // Resource, and any text within Arguments or Answer, may hold {{marker}} (a
 // fresh random value), {{id}} (the record's id, or the handle), {{uri}} (the
-// record's URI), {{subject}} (the owner's subject) and {{name}} (the owner's
-// name). Text that is nothing but {{id}} keeps the id's JSON type. In a create,
+// record's URI), {{subject}} (the owner's subject), {{name}} (her name) and
+// {{values.NAME}} (one of her values). Text that is nothing but {{id}} keeps the id's JSON type. In a create,
 // {{id}} is a fresh key, for servers on which the caller names the record.
 type Call struct {
 	Tool      string         `json:"tool,omitempty" yaml:"tool,omitempty"`
@@ -62,12 +62,15 @@ type Call struct {
 	Answer map[string]any `json:"answer,omitempty" yaml:"answer,omitempty"`
 }
 
-// Record describes one kind of thing that a user keeps. It needs Create, and
-// Read or URI.
+// Record describes one kind of thing that a user keeps. It needs Create or ID,
+// and Read or URI.
 type Record struct {
 	Name   string `json:"name,omitempty" yaml:"name,omitempty"`
 	Create Call   `json:"create" yaml:"create"`
-	Read   *Call  `json:"read,omitempty" yaml:"read,omitempty"`
+	// ID, in place of Create, names a record that each user has already, as in
+	// {{values.doc}}. Such a record is only ever read.
+	ID   string `json:"id,omitempty" yaml:"id,omitempty"`
+	Read *Call  `json:"read,omitempty" yaml:"read,omitempty"`
 	// URI is the record as a resource.
 	URI string `json:"uri,omitempty" yaml:"uri,omitempty"`
 	// Update changes the record. Without it, a second Create is the change.
@@ -125,6 +128,12 @@ func (c Config) Validate() error {
 		if err := checkPlaceholders(r.URI); err != nil {
 			return fmt.Errorf("%s.uri: %w", at, err)
 		}
+		if err := checkPlaceholders(r.ID); err != nil {
+			return fmt.Errorf("%s.id: %w", at, err)
+		}
+		if r.existing() && r.Create.String() != "" {
+			return fmt.Errorf("%s has both create and id\nhint: id is for a record that exists already; the path to a new one's id goes inside create", at)
+		}
 		if mentions(r.URI, "marker") || r.Read != nil && mentions(r.Read.Resource, "marker") {
 			return fmt.Errorf("%s is addressed by its marker, so a leak would look like an echo\n"+
 				"hint: use {{id}} as the key, in create too, and keep {{marker}} for the content", at)
@@ -161,7 +170,9 @@ func (c Config) calls() []keyedCall {
 		}
 	}
 	for i, r := range c.Records {
-		add("records", i, ".create", &r.Create)
+		if !r.existing() {
+			add("records", i, ".create", &r.Create)
+		}
 		add("records", i, ".read", r.Read)
 		add("records", i, ".update", r.Update)
 		add("records", i, ".delete", r.Delete)

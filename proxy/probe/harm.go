@@ -108,7 +108,7 @@ func (d *driver) discard(it *item) {
 
 // single reports whether a user has one record of this kind, with no id. A create
 // may then replace what she had, and a delete remove it.
-func (r *Record) single() bool { return !r.keyed() && !r.needsID() }
+func (r *Record) single() bool { return !r.existing() && !r.keyed() && !r.needsID() }
 
 // deletesAll reports whether the delete names no record.
 func (r *Record) deletesAll() bool {

@@ -22,11 +22,6 @@ type script struct {
 	controls []func()
 }
 
-// values fills the placeholders that do not depend on a record.
-func (d *driver) values(u *user, marker string) values {
-	return values{"marker": marker, "subject": d.Subject(u), "name": u.Name}
-}
-
 // control sends a request that must succeed and, if value is set, return it.
 func (d *driver) control(u *user, q request, value string) (reply, bool) {
 	r := d.Do(u, q.Noted(traffic.NoteControl, "", value))
@@ -133,5 +128,5 @@ func (d *driver) reportSkips() {
 // users' records may well share.
 func distinctive(id string) bool { return len(id) >= 12 }
 
-func (r *Record) String() string { return cmp.Or(r.Name, r.Create.String()) }
+func (r *Record) String() string { return cmp.Or(r.Name, r.Create.String(), "record") }
 func (h *Handle) String() string { return cmp.Or(h.Name, h.Open.String()) }

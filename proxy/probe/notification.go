@@ -17,7 +17,7 @@ const ruleResource = "notification/resource"
 // the other listens.
 func (d *driver) driveNotification() {
 	for i := range d.o.Records {
-		if kind := &d.o.Records[i]; kind.URI != "" {
+		if kind := &d.o.Records[i]; kind.URI != "" && !kind.existing() {
 			d.awaitLateUpdates()
 			d.Tidy()
 			d.tryRewriting(kind)

@@ -80,6 +80,9 @@ type Identity struct {
 	Headers map[string]TokenSource
 	// Env is added to the environment of the user's stdio process, as NAME=value.
 	Env []string
+	// Values holds what the user has already, such as the name of her project. Each
+	// fills {{values.NAME}}.
+	Values map[string]any
 }
 
 // TokenSource gives a credential.
@@ -133,7 +136,7 @@ func (o Options) NewClient(ctx context.Context) (*client.Client, error) {
 			headers[name] = source
 		}
 		to.Identities = append(to.Identities, client.Identity{
-			Name: id.Name, Token: id.Token, Claims: client.Token(id.Claims), Header: id.Header, Headers: headers, Env: id.Env,
+			Name: id.Name, Token: id.Token, Claims: client.Token(id.Claims), Header: id.Header, Headers: headers, Env: id.Env, Values: id.Values,
 		})
 	}
 	return client.New(ctx, to)

@@ -48,7 +48,7 @@ func Plan(o Options) ([]Script, error) {
 	d.meet(d.a)
 	var scripts []Script
 	for _, c := range chosen {
-		*server = standIn{driver: d, stored: map[string]string{}, listed: map[string]bool{}}
+		server.calls, server.listed = nil, map[string]bool{}
 		d.drive(c)
 		scripts = append(scripts, Script{Class: c.name, Calls: server.calls, Needs: c.needs(d.o)})
 	}
@@ -58,7 +58,7 @@ func Plan(o Options) ([]Script, error) {
 // standIn is the server, the proxy, the upstreams and the login server of a dry run.
 type standIn struct {
 	driver *driver
-	// stored holds the markers that each user has sent, which all her replies show.
+	// stored holds a text of each user's and the markers that she has sent, which all her replies show.
 	stored map[string]string
 	calls  []string
 	listed map[string]bool
@@ -93,7 +93,7 @@ func (s *standIn) replace(o Options, recorder *traffic.Recorder) Options {
 		dry.Login = s
 	}
 	for _, id := range o.Identities {
-		dry.Identities = append(dry.Identities, Identity{Name: id.Name, Token: swap(id.Token), Claims: id.Claims})
+		dry.Identities = append(dry.Identities, Identity{Name: id.Name, Token: swap(id.Token), Claims: id.Claims, Values: id.Values})
 	}
 	for len(dry.Identities) < 2 {
 		dry.Identities = append(dry.Identities, Identity{Name: fmt.Sprint("user", len(dry.Identities)+1)})
@@ -109,6 +109,7 @@ func (s *standIn) answer(sender *user, q request) (messages []object) {
 	_ = encoder.Encode(q.Params) // the client has encoded them before
 	sent := gjson.Parse(params.String())
 	s.list(q, sent)
+	s.stored[sender.Name] = cmp.Or(s.stored[sender.Name], client.NewMarker()+" ")
 	s.stored[sender.Name] += strings.Join(anyMarker.FindAllString(sent.Get("[arguments,uri]").Raw, -1), " ") + " "
 	result := object{
 		"protocolVersion": client.RevisionSessions, "capabilities": object{"tools": object{}, "prompts": object{}, "resources": object{"subscribe": true}},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -47,7 +48,7 @@ func (d *driver) address(it *item, marker string) values {
 }
 
 // stem is the start of a marker: enough to search by, and too little to echo it.
-func stem(marker string) string { return marker[:min(16, len(marker))] }
+func stem(marker string) string { return strings.ToValidUTF8(marker[:min(16, len(marker)*2/3)], "") }
 
 // needsID reports whether anything refers to a record by its id.
 func (r *Record) needsID() bool {
@@ -84,7 +85,11 @@ func (d *driver) locate(it *item, created reply) bool {
 }
 
 // create makes a record with a fresh marker, to be deleted when the script ends.
+// Of a kind that exists already, it returns the one that u has.
 func (d *driver) create(u *user, kind *Record) *item {
+	if kind.existing() {
+		return d.find(kind)[u]
+	}
 	if !d.mayCreate(kind) {
 		return nil
 	}

@@ -8,6 +8,10 @@ import "slices"
 func (d *driver) prepare(u *user, call Call) (func(marker string) request, bool) {
 	it := &item{owner: u}
 	if call.uses("id", "uri") && len(d.o.Records) > 0 {
+		if d.o.Records[0].existing() {
+			d.skip("", call.String()+" takes a record, and might change one that no probe made", "add a record with create under probes.records")
+			return nil, false
+		}
 		if it = d.plant(u, &d.o.Records[0]); it == nil {
 			return nil, false
 		}

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 var (
@@ -13,20 +15,22 @@ var (
 	placeholderNames = []string{"marker", "id", "uri", "subject", "name"}
 )
 
+const valuesPrefix = "values."
+
 // values gives each placeholder its value.
 type values map[string]any
 
 func checkPlaceholders(text string) error {
 	for _, m := range placeholder.FindAllStringSubmatch(text, -1) {
-		if !slices.Contains(placeholderNames, m[1]) {
-			return fmt.Errorf("unknown placeholder %s\nhint: use {{%s}}", m[0], strings.Join(placeholderNames, "}}, {{"))
+		if !slices.Contains(placeholderNames, m[1]) && !strings.HasPrefix(m[1], valuesPrefix) {
+			return fmt.Errorf("unknown placeholder %s\nhint: use {{%s}} or {{values.NAME}}", m[0], strings.Join(placeholderNames, "}}, {{"))
 		}
 	}
 	return nil
 }
 
 func mentions(text, name string) bool {
-	return slices.ContainsFunc(placeholder.FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] == name })
+	return slices.ContainsFunc(placeholder.FindAllStringSubmatch(text, -1), func(m []string) bool { return m[1] == name || strings.HasPrefix(m[1], name+".") })
 }
 
 // text fills the placeholders of one string.
@@ -118,3 +122,34 @@ func (d *driver) request(call Call, v values) request {
 
 // namesOwner reports whether the call says whose things it is about, which a server may believe.
 func (c Call) namesOwner() bool { return c.uses("subject", "name", "values") }
+
+// values fills the placeholders that do not depend on a record.
+func (d *driver) values(u *user, marker string) values {
+	v := values{"marker": marker, "subject": d.Subject(u), "name": u.Name}
+	for name, value := range u.Values {
+		if _, text := value.(string); !text && gjson.Parse(fmt.Sprint(value)).Type == gjson.Number {
+			value = json.Number(fmt.Sprint(value))
+		}
+		v[valuesPrefix+name] = value
+	}
+	return v
+}
+
+// checkValues reports the first {{values.NAME}} for which A or B has no value.
+func (o Options) checkValues() error {
+	var texts []string
+	for _, keyed := range o.calls() {
+		texts = append(texts, keyed.call.texts()...)
+	}
+	for _, r := range o.Records {
+		texts = append(texts, r.URI, r.ID)
+	}
+	for _, m := range placeholder.FindAllStringSubmatch(strings.Join(texts, "\n"), -1) {
+		for _, id := range o.Identities[:min(2, len(o.Identities))] {
+			if name, ok := strings.CutPrefix(m[1], valuesPrefix); ok && id.Values[name] == nil {
+				return fmt.Errorf("probes uses %s, and %s has no such value\nhint: add values: {%s: ...} to identities.%[2]s", m[0], id.Name, name)
+			}
+		}
+	}
+	return nil
+}

@@ -14,7 +14,9 @@ const (
 
 // overwritable reports whether a second user can aim a change at a record: by
 // its update, or by a create that lands in the same place.
-func (r *Record) overwritable() bool { return r.Update != nil || r.keyed() || !r.needsID() }
+func (r *Record) overwritable() bool {
+	return !r.existing() && (r.Update != nil || r.keyed() || r.single())
+}
 
 // tryRewriting finds out whether a create under a key that is taken changes the
 // record. Many servers ignore or refuse it, which is no fault.

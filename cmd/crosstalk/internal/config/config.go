@@ -62,6 +62,7 @@ type Identity struct {
 	Header  string            `yaml:"header"`
 	Headers []Header          `yaml:"headers"`
 	Env     map[string]string `yaml:"env"`
+	Values  map[string]any    `yaml:"values"`
 }
 
 // Header is a further header that goes with each of an identity's requests.

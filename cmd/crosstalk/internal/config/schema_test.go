@@ -50,7 +50,7 @@ func constraints() map[string]object {
 		"upstreams.NAME.credential": {"enum": []string{rules.Exchange, rules.PerUser, rules.Service, rules.Shared}},
 		"upstreams.NAME.actor":      {"enum": []string{rules.ActClaim, rules.ClientClaim, rules.NoActor}},
 		"issuers[]":                 {"required": []string{"issuer"}},
-		"probes.records[]":          {"required": []string{"create"}},
+		"probes.records[]":          {"anyOf": []object{{"required": []string{"create"}}, {"required": []string{"id"}}}},
 		"probes.handles[]":          {"required": []string{"open", "use"}},
 		"waivers[]":                 {"required": []string{"finding", "reason", "until"}},
 		"waivers[].finding":         {"pattern": "^[0-9a-f]{12}$"},

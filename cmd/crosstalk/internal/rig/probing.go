@@ -63,7 +63,7 @@ func (r *Rig) ProbeOptions(ctx context.Context) (probe.Options, error) {
 func (r *Rig) probeIdentity(id config.Identity) (probe.Identity, error) {
 	cfg, key := r.Config, "identities."+id.Name
 	user := probe.Identity{
-		Name: id.Name, Header: id.Header,
+		Name: id.Name, Header: id.Header, Values: id.Values,
 		Claims: probe.Token{Issuer: id.Issuer, Subject: id.Subject, Scope: id.Scope, Claims: id.Claims},
 	}
 	switch {
