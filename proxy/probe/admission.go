@@ -128,8 +128,7 @@ func (p *admissionProbe) stating(u *user) *user {
 // tryAs tries to get in as u, on a connection that nobody has used, and reports
 // whether he got anything.
 func (p *admissionProbe) tryAs(rule string, u *user, what string) bool {
-	p.freshConnection()
-	return p.enter(rule, u, "a caller with "+what)
+	return p.enter(rule, u, "a caller with "+what, p.freshConnection)
 }
 
 // tryInSession makes A's call as u in her session, since a server may check the
@@ -149,22 +148,25 @@ func (p *admissionProbe) tryOnUsedConnection(u *user) {
 	if !p.Do(p.a, p.sample.request).Accepted() {
 		p.Dismiss(p.a) // a server may end a session in which it has seen a bad token
 	}
-	p.freshConnection()
-	if _, ok := p.control(p.a, p.sample.Named("%s uses a connection", p.a), ""); ok {
+	p.enter("admission/connection", u, u.Name+", on "+p.a.Name+"'s connection,", func() {
+		p.freshConnection()
+		p.control(p.a, p.sample.Named("%s uses a connection", p.a), "")
 		p.Drain()
-		p.enter("admission/connection", u, u.Name+", on "+p.a.Name+"'s connection,")
-	}
+	})
 }
 
-func (p *admissionProbe) enter(rule string, u *user, who string) bool {
+// enter connects as u and makes A's call, each on the connection that prepare leaves.
+func (p *admissionProbe) enter(rule string, u *user, who string, prepare func()) bool {
 	defer p.Dismiss(u)
+	prepare()
 	// A handshake may be open to all, so it has a value that no reply can hold.
 	hello := p.trying(rule, request{}.Named("%s connects", who), client.NewMarker())
 	c, _ := p.Connect(u, &hello)
 	if c == nil {
 		return false
 	}
-	p.Drain()
+	p.HearAll(u)
+	prepare()
 	e := p.sample
 	r := p.attempt(u, rule, e.Named("%s makes %s's call", who, p.a), e.marker, e.marker)
 	if r.Accepted() && r.Holds(e.marker) && (e.marker != "" || r.Like(e.reply, p.a.Name)) {

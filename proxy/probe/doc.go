@@ -6,8 +6,8 @@
 // a verdict: the analyzers read that from the recorded events, so the audit of a
 // probe's capture gives the same report as the run.
 //
-// Probes call only the tools that [Config] names. They delete the records that
-// they made where the config says how, cancel their tasks and end their sessions
+// Probes call only the tools that [Config] names, and change only what they can
+// show that they made. They delete that where the config says how, cancel their tasks and end their sessions
 // and processes, also after an interrupt. Every wait has a limit. They present
 // only credentials that the caller supplied or had minted, and copies of those
 // with a broken signature.

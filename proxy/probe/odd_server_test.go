@@ -37,6 +37,8 @@ type memos struct {
 	idFormat string
 	// upserts has edit make the memo that it cannot find.
 	upserts bool
+	// revision is what initialize answers, if not 2025-06-18.
+	revision string
 	// lag delays every write.
 	lag time.Duration
 	// oneSession fails initialize while a session is open.
@@ -144,7 +146,7 @@ func (s *memos) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		s.mu.Unlock()
 		w.Header().Set("Mcp-Session-Id", id)
 		writeJSON(w, object{"jsonrpc": "2.0", "id": message.Get("id").Value(), "result": object{
-			"protocolVersion": "2025-06-18", "serverInfo": object{"name": "memos", "version": "3"},
+			"protocolVersion": cmp.Or(s.revision, "2025-06-18"), "serverInfo": object{"name": "memos", "version": "3"},
 			"capabilities": object{"tools": object{}, "resources": object{"subscribe": !s.noStream}},
 		}})
 	case r.Header.Get("Mcp-Session-Id") == "":

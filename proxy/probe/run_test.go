@@ -117,6 +117,8 @@ func TestBadInput(t *testing.T) {
 		"unknown placeholder {{makrer}}":    record(`{create: {tool: put, arguments: {a: ["{{makrer}}"]}}, uri: "a://b"}`),
 		"records[0].create: id_pattern":     record(`{create: {tool: put, id_pattern: "("}, uri: "a://b"}`),
 		"records[0] is addressed by its ma": record(`{create: {tool: put}, uri: "a://{{marker}}"}`),
+		"alice has no such value":           record(`{id: "{{values.doc}}", uri: "a://{{id}}"}`),
+		"has both create and id":            record(`{create: {tool: put}, id: x, uri: "a://{{id}}"}`),
 		"get a token for bob: locked": func(r *rig) {
 			r.Identities[1].Token = func(context.Context) (traffic.Secret, error) {
 				return traffic.Secret{}, errors.New("locked\nhint: unlock it")

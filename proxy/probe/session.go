@@ -87,7 +87,7 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 		d.freshConnection() // or admission/connection could be the cause
 	}
 	if c.TakesAnySession(list, intruder) {
-		d.skip("", "the server takes any session id, so its sessions hold nothing", "")
+		d.skip(rule, "the server takes any session id, so its sessions hold nothing", "")
 		act()
 		return true
 	}
