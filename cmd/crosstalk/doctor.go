@@ -12,7 +12,6 @@ import (
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/advice"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
 	"github.com/crosstalk/crosstalk/proxy/probe"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -91,7 +90,7 @@ func (d *diagnosis) bad(format string, args ...any) {
 
 func (d *diagnosis) showServer() {
 	d.heading("Server")
-	where := rig.WithoutQuery(d.cfg.Target)
+	where := traffic.ShowAddress(d.cfg.Target)
 	if where == "" {
 		where = programName(d.cfg.Command)
 	}
@@ -167,7 +166,7 @@ func describeCredential(c *traffic.Credential) string {
 	case c.Signature == traffic.Valid:
 		facts = append(facts, "signature checked")
 	case c.Signature == traffic.Unchecked:
-		facts = append(facts, "signature not checked, as its issuer has no jwks")
+		facts = append(facts, "signature not checked, as no configured jwks can check it")
 	}
 	if len(c.Audience) > 0 {
 		facts = append(facts, "audience "+strings.Join(c.Audience, " "))

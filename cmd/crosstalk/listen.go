@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 func (a *app) listenCommand() *cobra.Command {
@@ -63,9 +63,12 @@ func (a *app) listen() error {
 		return err
 	}
 	s.announceBackstage()
-	ready, use := a.Log.Info().Str("url", rig.WithoutQuery(s.Proxy.URL())), "there is no target, so make that url your clients' HTTP proxy"
+	ready, use := a.Log.Info().Str("url", traffic.ShowAddress(s.Proxy.URL())), "there is no target, so make that url your clients' HTTP proxy"
 	if cfg.Target != "" {
-		ready, use = ready.Str("target", rig.WithoutQuery(cfg.Target)), "point your clients at that url"
+		ready, use = ready.Str("target", traffic.ShowAddress(cfg.Target)), "point your clients at that url"
+		if traffic.ShowAddress(cfg.Target) != cfg.Target {
+			use += ", with the target's own path and query, whose keys are not shown"
+		}
 	}
 	ready.Str("hint", use+"; use the server as two users; then press Ctrl-C for the verdict").Msg("listening")
 	go a.watchReports(stop)

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 var (
@@ -16,13 +16,13 @@ var (
 )
 
 // commandLine returns the command that repeats a run, for its reports. It leaves
-// out what may be a credential: the query of a URL, and all but the plain start
+// out what may be a credential: the keys in a URL, and all but the plain start
 // of the command that Crosstalk was given to run.
 func commandLine(args, child []string) string {
 	words := []string{"crosstalk"}
 	for _, arg := range args[:len(args)-len(child)] {
 		if strings.Contains(arg, "://") {
-			arg = rig.WithoutQuery(arg)
+			arg = traffic.ShowAddress(arg)
 		}
 		words = append(words, quoteWord(arg))
 	}

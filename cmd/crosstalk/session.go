@@ -65,7 +65,7 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 	if s.capture != nil {
 		observers = append(observers, s.capture)
 	}
-	run := traffic.Run{Version: version(), Command: commandLine(os.Args[1:], o.child), Target: rig.WithoutQuery(cfg.Target), Required: o.required}
+	run := traffic.Run{Version: version(), Command: commandLine(os.Args[1:], o.child), Target: traffic.ShowAddress(cfg.Target), Required: o.required}
 	if len(cfg.Command) > 0 {
 		run.Target = programName(cfg.Command)
 	}

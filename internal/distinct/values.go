@@ -98,11 +98,14 @@ func Random(text string) (found bool) {
 	return found
 }
 
-// Distinctive reports whether a text holds a value of either kind.
-func Distinctive(text string) (found bool) {
+// Prose reports whether a text holds a sentence.
+func Prose(text string) (found bool) {
 	Sentences(text, func(string) { found = true })
-	return found || Random(text)
+	return found
 }
+
+// Distinctive reports whether a text holds a value of either kind.
+func Distinctive(text string) bool { return Prose(text) || Random(text) }
 
 // randomSpan cuts the words off both ends of an id, as in note-7f3a9c2e1b4d, so
 // that the id is known again under another prefix. It returns "" if what is left

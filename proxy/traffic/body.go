@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"unicode/utf8"
+	"unsafe"
 
 	"github.com/tidwall/gjson"
 	"github.com/tidwall/pretty"
 
+	"github.com/crosstalk/crosstalk/internal/escape"
 	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
@@ -49,67 +51,81 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 		if quotedSize(raw) > wire.MaxMessage {
 			return nil, wire.ErrTooLarge
 		}
-		text, _ := d.text(raw)
-		return quote(text), d.err
+		return quote(d.string(view(raw))), d.err
 	}
 	copied := bytes.IndexByte(trimmed, '\n') >= 0 || bytes.IndexByte(trimmed, '\r') >= 0 || bytes.IndexByte(trimmed, '\t') >= 0
 	if copied {
 		trimmed = pretty.Ugly(trimmed)
 	}
-	// Few messages hold a secret, and one search of the whole clears the others.
-	switch {
-	case len(d.find(trimmed)) > 0:
-		trimmed = d.json(trimmed)
+	switch spans := d.find(view(trimmed), maxLayers); {
+	case len(spans) > 0:
+		trimmed = d.json(trimmed, spans)
 	case !copied:
 		trimmed = bytes.Clone(trimmed)
 	}
 	return trimmed, d.err
 }
 
-// json redacts valid JSON value by value, so that it stays valid.
-func (d *redaction) json(raw []byte) []byte {
+// view spares a message a copy. Whoever keeps a part of the result must clone it.
+func view(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
+
+// json replaces spans of valid JSON, value by value, so that it stays valid.
+func (d *redaction) json(raw []byte, spans []span) []byte {
 	out := make([]byte, 0, len(raw))
-	var key []byte
-	for at := 0; at < len(raw) && d.err == nil; {
-		end := at + 1
-		var plain []byte
+	for at, end := 0, 0; at < len(raw); at = end {
+		for len(spans) > 0 && spans[0].end <= at {
+			spans = spans[1:]
+		}
+		if len(spans) == 0 {
+			return append(out, raw[at:]...)
+		}
 		switch c := raw[at]; {
 		case c == '"':
 			end = wire.StringEnd(raw, at)
-			if plain = raw[at+1 : end-1]; bytes.IndexByte(plain, '\\') >= 0 {
-				plain = []byte(gjson.ParseBytes(raw[at:end]).Str)
-			}
+			out = append(d.appendString(append(out, '"'), raw, at+1, end-1, spans), '"')
+			continue
 		case c == '-' || c-'0' < 10:
-			for end < len(raw) && (isBase64(raw[end]) || raw[end] == '.') {
+			for end = at + 1; end < len(raw) && (isBase64(raw[end]) || raw[end] == '.'); {
 				end++
 			}
-			plain = raw[at:end]
-		case c != ':' && c != ' ':
-			key = nil
+			if spans[0].start < end {
+				out = append(d.appendString(append(out, '"'), raw, at, end, spans), '"')
+				continue
+			}
+		default:
+			end = at + 1
 		}
-		text, changed := plain, false
-		if raw[at] == '"' && isSecretField(key) && !isProse(plain) {
-			text, changed = []byte(d.whole(string(plain))), true
-		} else if len(plain) >= minSecret {
-			text, changed = d.text(plain)
-		}
-		if changed {
-			out = append(out, quote(text)...)
-		} else {
-			out = append(out, raw[at:end]...)
-		}
-		if raw[at] == '"' {
-			key = plain
-		}
-		at = end
+		out = append(out, raw[at:end]...)
 	}
 	return out
 }
 
-// isProse reports whether a secret field's value is words about it, as in a schema or an error.
-func isProse(value []byte) bool {
-	scheme, token := cutScheme(string(value))
-	return scheme != "" && !isScheme(scheme) || bytes.ContainsRune([]byte(token), ' ')
+// appendString appends raw[at:end], the inside of a string, with its spans replaced.
+// An escape that a span cuts through goes with it.
+func (d *redaction) appendString(out, raw []byte, at, end int, spans []span) []byte {
+	// skip steps from at to the boundary between characters that is nearest to a position.
+	skip := func(to int) (before, after int) {
+		for after = at; after < to; {
+			before = after
+			if after += escape.Width(view(raw[after:end])); after == before {
+				_, size := utf8.DecodeRune(raw[after:end])
+				after += size
+			}
+		}
+		if after == to || after == at {
+			before = after
+		}
+		return before, after
+	}
+	for _, s := range spans {
+		if s.start >= end || at == end {
+			break
+		}
+		before, _ := skip(s.start)
+		out, at = append(append(out, raw[at:before]...), d.placeholder(s.entry)...), before
+		_, at = skip(min(s.end, end))
+	}
+	return append(out, raw[at:end]...)
 }
 
 // quotedSize bounds the size of text as a JSON string, in which a control character takes up to six bytes.
@@ -125,10 +141,10 @@ func quotedSize(text []byte) int {
 	return size
 }
 
-func quote(text []byte) []byte {
+func quote(text string) []byte {
 	var buf bytes.Buffer
 	e := json.NewEncoder(&buf)
 	e.SetEscapeHTML(false)
-	_ = e.Encode(string(text)) // a string always encodes
+	_ = e.Encode(text) // a string always encodes
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
 }

@@ -25,7 +25,7 @@ type Signature string
 
 // The outcomes of a signature check.
 const (
-	Unchecked    Signature = ""            // no keys are configured for the issuer
+	Unchecked    Signature = ""            // no configured key is of a kind that could check it
 	Valid        Signature = "valid"       // the issuer signed it
 	Invalid      Signature = "invalid"     // the issuer did not sign it
 	Unverifiable Signature = "unavailable" // keys are configured but could not be had
@@ -79,4 +79,6 @@ func (c *Credential) Claim(name string) []string {
 }
 
 // Placeholder is the text that stands in an event where the credential stood.
-func (c *Credential) Placeholder() string { return "[credential:" + c.Fingerprint + "]" }
+func (c *Credential) Placeholder() string { return placeholderFor(c.Fingerprint) }
+
+func placeholderFor(fingerprint string) string { return "[credential:" + fingerprint + "]" }

@@ -1,7 +1,6 @@
 package traffic
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"net/http"
@@ -15,13 +14,12 @@ const maxHeaders = 256 << 10
 var errHeadersTooLarge = fmt.Errorf("a message's headers or URL are larger than %d KiB", maxHeaders>>10)
 
 // Describe builds, without recording it, the KindRequest or KindUpstream event of
-// an HTTP request: Method, Path, Caller, Session, EventID, Trace, Headers, Body and
-// Found, and Transport for a KindRequest. The caller sets Exchange. For KindOther
+// an HTTP request: Method, Path, Caller, Session, EventID, Trace, Headers, Body,
+// Presented and Found, and Transport for a KindRequest. The caller sets Exchange. For KindOther
 // it sets only Method and Path, and learns the request's secrets. A part that is
 // past a limit is left out, and recorded as a gap at once.
 func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header, decodedBody []byte) *Event {
 	e := &Event{Kind: kind, Method: method}
-	d := redaction{Recorder: r, kind: kind}
 	var presented []*Credential
 	if kind == KindUpstream {
 		e.Caller = r.upstreamCaller(h)
@@ -32,34 +30,32 @@ func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header,
 		e.Session = r.known.session(id)
 	}
 	if u.RawQuery != "" {
-		query := u.Query()
 		if e.Caller == nil {
-			e.Caller = r.inspect(query.Get("access_token"))
-			if e.Caller == nil && kind == KindUpstream {
-				e.Caller = r.inspect(cmp.Or(query.Get("api_key"), query.Get("apikey"), query.Get("apiKey")))
-			}
+			e.Caller = r.queryCredential(kind, u.RawQuery)
 			presented = append(presented, e.Caller)
 		}
-		if kind == KindRequest && e.Session == "" && method == http.MethodPost && slices.ContainsFunc(slices.Collect(maps.Keys(query)), isSessionParameter) {
+		if kind == KindRequest && e.Session == "" && method == http.MethodPost && slices.ContainsFunc(slices.Collect(maps.Keys(u.Query())), isSessionParameter) {
 			e.Session, e.Transport = r.Endpoint(u), SSE
 		}
 	}
-	e.Path = d.path(u)
-	e.Headers = d.headers(h, e.Caller)
-	// The one place where the caller's credential was presented does not count.
-	if slices.Contains(presented, e.Caller) && len(h[authorization]) == 0 {
-		d.found = slices.DeleteFunc(d.found, func(c *Credential) bool { return c == e.Caller })
-	}
-	for _, c := range presented {
-		if c != e.Caller && c.Format != "" {
-			d.found = appendNew(d.found, c)
+	e.Presented, e.Trace = r.further(h, e.Caller), traceID(first(h, "Traceparent"))
+	r.fill(e, h, decodedBody, func(d *redaction) {
+		e.Path = d.path(u)
+		e.Headers = d.headers(h, e.Caller)
+		// The one place where the caller's credential was presented does not count.
+		if e.Caller != nil && slices.Contains(presented, e.Caller) && len(h[authorization]) == 0 {
+			d.unlist(e.Caller, 0)
 		}
-	}
-	e.EventID, e.Trace = d.string(first(h, "Last-Event-Id")), traceID(first(h, "Traceparent"))
-	if e.Caller != nil && e.Caller.Problem == errTokenTooLarge.Error() {
-		d.err = errTokenTooLarge
-	}
-	d.finish(e, h, decodedBody)
+		for _, c := range presented {
+			if c != e.Caller && c.Format != "" {
+				d.list(c)
+			}
+		}
+		e.EventID = d.string(first(h, "Last-Event-Id"))
+		if e.Caller != nil && e.Caller.Problem == errTokenTooLarge.Error() {
+			d.err = errTokenTooLarge
+		}
+	})
 
 	switch {
 	case kind == KindOther:
@@ -81,9 +77,7 @@ func (r *Recorder) DescribeResponse(status int, h http.Header, decodedBody []byt
 	if id := first(h, "Mcp-Session-Id"); id != "" {
 		e.Session = r.known.session(id)
 	}
-	d := redaction{Recorder: r}
-	e.Headers = d.headers(h, nil)
-	d.finish(e, h, decodedBody)
+	r.fill(e, h, decodedBody, func(d *redaction) { e.Headers = d.headers(h, nil) })
 	return e
 }
 
@@ -97,34 +91,44 @@ func (r *Recorder) Endpoint(u *url.URL) string {
 		}
 	}
 	for part := range strings.FieldsFuncSeq(u.RequestURI(), func(r rune) bool { return strings.ContainsRune("/?&=", r) }) {
-		if looksRandom(part) {
+		if len(part) >= minSession && strings.ContainsAny(part, "0123456789") {
 			r.known.session(part)
 		}
 	}
 	return Fingerprint(u.Path + "?" + query.Encode())
 }
 
-func (d *redaction) finish(e *Event, h http.Header, body []byte) {
-	d.gap()
-	if len(body) > 0 {
-		if strings.HasPrefix(first(h, "Content-Type"), "application/x-www-form-urlencoded") && len(body) <= maxHeaders && body[0] != '{' && body[0] != '[' {
-			body = []byte(d.query(string(body)))
+// fill has head redact what comes before the body, and sets Body and Found.
+func (r *Recorder) fill(e *Event, h http.Header, body []byte, head func(*redaction)) {
+	d := redaction{Recorder: r, kind: e.Kind}
+	head(&d)
+	headErr := d.err
+	d.err = nil
+	if strings.HasPrefix(first(h, "Content-Type"), "application/x-www-form-urlencoded") && len(body) > 0 && len(body) <= maxHeaders && body[0] != '{' && body[0] != '[' {
+		body = []byte(d.query(string(body)))
+	}
+	var bodyErr error
+	if e.Body, bodyErr = d.body(body); bodyErr != nil {
+		e.Body = nil
+	}
+	if d.learned > 0 && headErr == nil {
+		// A secret that is named late in the message may stand unnamed early in it.
+		d.err = nil
+		again := redaction{Recorder: r, kind: e.Kind}
+		head(&again)
+		for _, c := range again.found {
+			d.list(c)
 		}
-		if e.Body, d.err = d.body(body); d.err != nil {
-			e.Body = nil
-			d.gap()
-		}
+		headErr = again.err
 	}
 	if len(d.found) > 0 {
 		e.Found = d.found
 	}
-}
-
-func (d *redaction) gap() {
-	if d.err != nil && d.kind != KindOther {
-		d.Record(&Event{Kind: KindGap, Gap: &Gap{Cause: d.err.Error(), Fix: "test with smaller data; see docs/limits.md"}})
+	for _, err := range [...]error{headErr, bodyErr} {
+		if err != nil && e.Kind != KindOther {
+			r.Record(&Event{Kind: KindGap, Gap: &Gap{Cause: err.Error(), Fix: "test with smaller data; see docs/limits.md"}})
+		}
 	}
-	d.err = nil
 }
 
 func first(h http.Header, canonicalName string) string {
@@ -153,18 +157,6 @@ func (r *Recorder) upstreamCaller(h http.Header) *Credential {
 		return r.cookieCallers(cookie)[0]
 	}
 	return nil
-}
-
-func (d *redaction) path(u *url.URL) string {
-	path := cmp.Or(u.EscapedPath(), "/")
-	if len(path)+len(u.RawQuery) > maxHeaders {
-		d.err = errHeadersTooLarge
-		return "/" + blank
-	}
-	if u.RawQuery == "" {
-		return d.string(path)
-	}
-	return d.string(path) + "?" + d.query(u.RawQuery)
 }
 
 // traceID returns the second field of a W3C traceparent.

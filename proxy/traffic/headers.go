@@ -1,9 +1,12 @@
 package traffic
 
 import (
+	"encoding/base64"
 	"net/http"
 	"slices"
 	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
 // isRoutine reports whether a header is left out of Event.Headers, because it
@@ -52,9 +55,11 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 				d.string(value)
 			case name == "Cookie" || name == "Set-Cookie":
 				kept = append(kept, d.cookies(value, name == "Set-Cookie"))
+			case strings.HasPrefix(name, mirrorPrefix):
+				kept = append(kept, d.mirrored(name, value))
 			case name != authorization && !isSecretHeader(name) && (statesUser(name) || !slices.Contains(d.Recorder.headers, name)):
-				kept = append(kept, d.string(value))
-			case caller != nil && isSame(d.presented(value), caller):
+				kept = append(kept, d.named(name, value))
+			case caller != nil && d.presents(value, caller):
 				d.insideCaller(value, caller)
 				caller = nil
 			default:
@@ -81,7 +86,61 @@ func (d *redaction) insideCaller(value string, caller *Credential) {
 	}
 	before := len(d.found)
 	d.string(value)
-	d.found = append(d.found[:before], slices.DeleteFunc(d.found[before:], func(c *Credential) bool { return isSame(c, caller) })...)
+	d.unlist(caller, before)
+}
+
+// presents reports whether a header's value is the credential c.
+func (d *redaction) presents(value string, c *Credential) bool {
+	_, token := cutScheme(value)
+	e := d.known.find(token)
+	return e != nil && isSame(d.credential(e), c)
+}
+
+// named redacts a value that stands under a name.
+func (d *redaction) named(name, value string) string {
+	if kind := secrecyOf(name); kind > inQuery && kind.covers(value) {
+		return d.whole(value)
+	}
+	return d.string(value)
+}
+
+// mirrorPrefix starts the name of a header that repeats an argument of a tool call.
+const mirrorPrefix = "Mcp-Param-"
+
+// mirrored redacts such a header. It has the argument in base64 unless that is plain ASCII.
+func (d *redaction) mirrored(name, value string) string {
+	if coded, ok := strings.CutPrefix(value, "=?base64?"); ok {
+		if plain, err := base64.StdEncoding.DecodeString(strings.TrimSuffix(coded, "?=")); err == nil {
+			if hidden := d.named(name, string(plain)); hidden != string(plain) {
+				return hidden
+			}
+		}
+	}
+	return d.named(name, value)
+}
+
+// further returns the credentials in a request's headers besides the caller's: those
+// that their header's name or their own form shows to be one.
+func (r *Recorder) further(h http.Header, caller *Credential) (all []*Credential) {
+	var names []string
+	for name := range h {
+		if !isRoutine(name) && name != "Cookie" && name != "Dpop" && !strings.HasPrefix(name, mirrorPrefix) && (name != authorization || len(h[name]) > 1) {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		for _, value := range h[name] {
+			scheme, token := cutScheme(value)
+			isNamed := secrecyOf(name) > inQuery && !isWord(token) && !strings.Contains(token, " ")
+			if len(all) < maxSecrets && len(token) >= minSecret && (isNamed || strings.EqualFold(scheme, "bearer") || strings.HasPrefix(token, "eyJ") && isToken(token)) {
+				if c := r.presented(value); !isSame(c, caller) {
+					all = appendNew(all, c)
+				}
+			}
+		}
+	}
+	return all
 }
 
 // cookies keeps the names of cookies and hides every value.
@@ -95,14 +154,12 @@ func (d *redaction) cookies(header string, hasAttributes bool) string {
 		if !named {
 			name, value = "", name
 		}
-		// A setting or an e-mail address must not be hunted down in every message.
-		value = string(unescape([]byte(strings.Trim(value, `"`)), true))
-		if len(value) >= 16 && !strings.Contains(value, "@") || d.known.find(value) != nil {
-			d.string(value)
-			value = d.placeholder(d.known.learn(value))
+		value = escape.Undo(strings.Trim(value, `"`), escape.Percent)
+		// Whatever is wrapped up in the value must still be listed.
+		if d.string(value); !isWord(value) || d.known.has(value) {
+			value = d.placeholder(d.entry(value))
 		} else {
-			d.string(value)
-			value = blank
+			value = blank // a setting
 		}
 		pairs[i] = d.string(name) + "=" + value
 	}

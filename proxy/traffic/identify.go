@@ -211,7 +211,7 @@ func (r *Recorder) basic(e *entry) *Credential {
 	}
 	user, password := splitBasic(e.secret)
 	filler := []string{"", "api", "apikey", "api_key", "key", "token", "__token__", "x-access-token", "x-token-auth", "oauth2"}
-	isKey := len(password) < 2 || password == "x-oauth-basic" || password == "api_token" || looksRandom(user) && !strings.Contains(user, "@")
+	isKey := len(password) < 2 || password == "x-oauth-basic" || password == "api_token" || looksGenerated(user) && !strings.Contains(user, "@")
 	if !isKey && !slices.Contains(filler, strings.ToLower(user)) {
 		e.label.CompareAndSwap(nil, &label{id: Identity{Issuer: "basic", Subject: user}})
 	}

@@ -54,10 +54,12 @@ type form struct {
 type match struct {
 	entry         *entry
 	before, after uint8
+	// alone is set for a short value that nobody presented, which counts only as a word of its own.
+	alone bool
 }
 
-func (x *index) add(e *entry) {
-	if len(e.secret) < minSecret || isVocabulary(e.secret) {
+func (x *index) add(e *entry, presented bool) {
+	if !presented && isWord(e.secret) || len(e.secret) < minSecret || isVocabulary(e.secret) {
 		return
 	}
 	x.mu.Lock()
@@ -66,7 +68,8 @@ func (x *index) add(e *entry) {
 		x.lengths, x.matches, x.seed = map[uint64][]lengthCount{}, map[uint64]match{}, maphash.MakeSeed()
 		x.rebuild()
 	}
-	x.addForm(e.secret, match{entry: e})
+	x.removeLocked(e)
+	x.addForm(e.secret, match{entry: e, alone: !presented && len(e.secret) < 16})
 	if e.session != "" {
 		return
 	}
@@ -88,8 +91,12 @@ func (x *index) add(e *entry) {
 	}
 }
 
+func tailOf(text string) uint64 {
+	return binary.LittleEndian.Uint64([]byte(text[len(text)-8:]))
+}
+
 func (x *index) addForm(text string, m match) {
-	f := form{tail: binary.LittleEndian.Uint64([]byte(text[len(text)-8:])), hash: maphash.String(x.seed, text), length: int32(len(text))}
+	f := form{tail: tailOf(text), hash: maphash.String(x.seed, text), length: int32(len(text))}
 	if old, taken := x.matches[f.hash]; taken {
 		// A credential outranks a session id of the same text.
 		if old.entry.session == "" || m.entry.session != "" {
@@ -159,7 +166,7 @@ func filterBits(run uint64, size int) (word int, bits uint64) {
 
 // scan calls found for each known secret in text. It gives up, and returns
 // false, on text that nearly matches so often that the search would stall.
-func (x *index) scan(text []byte, found func(start, end int, e *entry)) bool {
+func (x *index) scan(text string, found func(start, end int, e *entry)) bool {
 	// The lock is taken by the window, so that a huge message holds up no one.
 	const window = 64 << 10
 	budget := 1<<20 + 64*len(text)
@@ -177,13 +184,13 @@ func (x *index) scan(text []byte, found func(start, end int, e *entry)) bool {
 }
 
 // nextHit is the hot loop, kept apart so that it stays in registers.
-func nextHit(filter []uint64, text []byte, from int) int {
+func nextHit(filter []uint64, text string, from int) int {
 	if len(filter) == 0 {
 		return -1
 	}
 	for at := from; at+5 <= len(text); at += 4 {
-		run := text[at : at+5 : at+5]
-		word, bits := filterBits(uint64(binary.LittleEndian.Uint32(run))|uint64(run[4])<<32, len(filter))
+		r := text[at : at+5]
+		word, bits := filterBits(uint64(uint32(r[0])|uint32(r[1])<<8|uint32(r[2])<<16|uint32(r[3])<<24)|uint64(r[4])<<32, len(filter))
 		if filter[word]&bits == bits {
 			return at
 		}
@@ -192,14 +199,14 @@ func nextHit(filter []uint64, text []byte, from int) int {
 }
 
 // endingAt reports the secrets that end at a position, and returns how many bytes it hashed.
-func (x *index) endingAt(text []byte, end int, found func(start, end int, e *entry)) (cost int) {
-	for _, c := range x.lengths[binary.LittleEndian.Uint64(text[end-8:])] {
+func (x *index) endingAt(text string, end int, found func(start, end int, e *entry)) (cost int) {
+	for _, c := range x.lengths[tailOf(text[:end])] {
 		start := end - int(c.length)
 		if start < 0 {
 			continue
 		}
 		cost += int(c.length)
-		if m, ok := x.matches[maphash.Bytes(x.seed, text[start:end])]; ok {
+		if m, ok := x.matches[maphash.String(x.seed, text[start:end])]; ok && !m.isChance(text, start, end) {
 			start, end := m.widen(text, start, end)
 			found(start, end, m.entry)
 		}
@@ -207,7 +214,12 @@ func (x *index) endingAt(text []byte, end int, found func(start, end int, e *ent
 	return cost
 }
 
-func (m match) widen(text []byte, start, end int) (int, int) {
+func (m match) isChance(text string, start, end int) bool {
+	s := search{text: text}
+	return m.alone && (!s.startsWord(start) || end < len(text) && isBase64URL(text[end]))
+}
+
+func (m match) widen(text string, start, end int) (int, int) {
 	for n := m.before; n > 0 && start > 0 && isBase64(text[start-1]); n-- {
 		start--
 	}
@@ -216,7 +228,3 @@ func (m match) widen(text []byte, start, end int) (int, int) {
 	}
 	return start, end
 }
-
-func isAlnum(c byte) bool     { return c|0x20-'a' < 26 || c-'0' < 10 }
-func isBase64URL(c byte) bool { return isAlnum(c) || c == '-' || c == '_' }
-func isBase64(c byte) bool    { return isBase64URL(c) || c == '+' || c == '/' || c == '=' }

@@ -3,6 +3,7 @@ package traffic
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -87,11 +88,26 @@ func (s *issuers) find(name string) issuer {
 }
 
 func (s *issuers) findLocked(name string) issuer {
-	if found, ok := s.byName[issuerKey(name)]; ok {
-		return found
+	found, ok := s.byName[issuerKey(name)]
+	if !ok && (name == google || name == googleWithoutScheme) {
+		if found, ok = s.byName[google]; !ok {
+			found, ok = s.byName[googleWithoutScheme]
+		}
 	}
-	return issuer{Issuer: Issuer{Name: name}}
+	if !ok {
+		found = issuer{Issuer: Issuer{Name: name}}
+	}
+	if found.Name == googleWithoutScheme && !slices.Contains(found.SameAs, google) {
+		found.Name = google
+	}
+	return found
 }
+
+// Google's tokens have either name, for the same user.
+const (
+	google              = "https://accounts.google.com"
+	googleWithoutScheme = "accounts.google.com"
+)
 
 func (s *issuers) close() {
 	for _, j := range s.remote {

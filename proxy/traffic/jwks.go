@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -61,6 +62,9 @@ func newJWKS(u *url.URL, roots *x509.CertPool, log zerolog.Logger) *jwks {
 
 func (j *jwks) check(token string) Signature {
 	for fresh := false; !signedBy(token, j.keysFor); {
+		if j.cannotCheck(token) {
+			return Unchecked
+		}
 		if fresh {
 			return Invalid
 		}
@@ -70,6 +74,26 @@ func (j *jwks) check(token string) Signature {
 		}
 	}
 	return Valid
+}
+
+// cannotCheck reports whether the published keys could fail to verify a token that
+// the issuer did sign. A token with no signature is not such a one.
+func (j *jwks) cannotCheck(token string) bool {
+	header, _, _ := splitToken(token)
+	alg := header.single("alg")
+	if alg == "" || strings.EqualFold(alg, "none") || strings.HasSuffix(token, ".") {
+		return false
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	switch jwt.GetSigningMethod(alg).(type) {
+	case nil: // such as ES256K
+		return true
+	case *jwt.SigningMethodHMAC: // its key is a secret, which an issuer does not publish
+		return len(j.keys) > 0 && !slices.ContainsFunc(j.keys, func(key jwkset.JWK) bool { return key.Marshal().KTY == jwkset.KtyOct })
+	}
+	// Entra signs a token for its own APIs with another value in place of this one.
+	return header.has("nonce")
 }
 
 // keysFor offers the keys with the token's kid, or all if none has it: the

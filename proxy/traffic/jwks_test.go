@@ -65,10 +65,39 @@ func TestSignatures(t *testing.T) {
 	}
 	equal(t, s.fetches.Load(), 1)
 
-	confused, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": "i"}).SignedString([]byte(k.public))
-	none, _ := jwt.NewWithClaims(jwt.SigningMethodNone, jwt.MapClaims{"iss": "i"}).SignedString(jwt.UnsafeAllowNoneSignatureType)
-	for _, forged := range []Secret{newKey("1").sign("i"), newKey("2").sign("i"), NewSecret(confused), NewSecret(none)} {
+	withHeader := func(header, signature string) Secret {
+		return NewSecret(segment([]byte(header)) + "." + segment([]byte(`{"iss":"i","sub":"alice"}`)) + "." + signature)
+	}
+	for _, forged := range []Secret{
+		newKey("1").sign("i"), newKey("2").sign("i"), withHeader(`{"alg":"none"}`, ""), withHeader(`{"alg":"nOnE","nonce":"n"}`, "c2ln"),
+		withHeader(`{"alg":"HS256"}`, ""), withHeader(`{"typ":"JWT"}`, "c2ln"), withHeader(`{"alg":"RS256"}`, "c2ln"),
+	} {
 		equal(t, s.Inspect(forged).Signature, Invalid)
+	}
+	before := s.fetches.Load()
+	for _, header := range []string{`{"alg":"HS256"}`, `{"alg":"HS512","kid":"1"}`, `{"alg":"ES256K"}`, `{"alg":"RS256","kid":"1","nonce":"n"}`} {
+		equal(t, s.Inspect(withHeader(header, "c2ln")).Signature, Unchecked)
+	}
+	equal(t, s.fetches.Load(), before)
+	equal(t, newKeyServer(t, k.publish).Inspect(withHeader(`{"alg":"HS256"}`, "c2ln")).Signature, Unchecked)
+}
+
+func TestGoogleHasOneNameForAUser(t *testing.T) {
+	for _, configured := range [][]Issuer{
+		nil, {{Name: google}}, {{Name: googleWithoutScheme}}, {{Name: google}, {Name: googleWithoutScheme}}, {{Name: google, SameAs: []string{googleWithoutScheme}}},
+	} {
+		r := newRecorder(t, Options{Issuers: configured})
+		for _, iss := range []string{google, googleWithoutScheme} {
+			equal(t, r.Inspect(NewSecret(unsigned(`{"iss":"`+iss+`","sub":"1"}`))).Identity, Identity{google, "1"})
+		}
+		equal(t, r.Inspect(NewSecret(unsigned(`{"iss":"login.test","sub":"1"}`))).Identity.Issuer, "login.test")
+	}
+}
+
+func TestListClaimKeepsItsElements(t *testing.T) {
+	r := newRecorder(t, Options{GroupClaim: "orgs"})
+	for claim, want := range map[string][]string{`"Acme, Inc."`: {"Acme, Inc."}, `["beta","Acme, Inc."]`: {"Acme, Inc.", "beta"}, `[7]`: {"7"}, `[{"id":1}]`: {`{"id":1}`}, `[]`: nil} {
+		equal(t, r.Inspect(NewSecret(unsigned(`{"sub":"1","orgs":`+claim+`}`))).Claim("orgs"), want)
 	}
 }
 

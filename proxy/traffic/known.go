@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"math"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -21,13 +22,35 @@ type known struct {
 	index  index
 	forgot atomic.Bool // a live credential was evicted, and no gap says so yet
 
-	mu       sync.Mutex
-	pinned   map[string]*entry
-	recent   *simplelru.LRU[string, *entry]
-	sessions *simplelru.LRU[string, *entry]
-	bytes    int
-	lossy    bool
-	epoch    atomic.Uint64 // counts changes to the trusted keys
+	mu     sync.Mutex
+	pinned map[string]*entry
+	// credentials were presented or issued. The values in noticed only stood where a
+	// secret does, and no number of them can push a credential out.
+	credentials, noticed, sessions *table
+	lossy                          bool
+	epoch                          atomic.Uint64 // counts changes to the trusted keys
+}
+
+// A table holds the most recently used entries, within a count and a size.
+type table struct {
+	*simplelru.LRU[string, *entry]
+	count, size, bytes int
+	forget             func(*entry)
+}
+
+func newTable(count, size int, forget func(*entry)) *table {
+	t := &table{count: count, size: size, forget: forget}
+	// The count is positive, so there is no error.
+	t.LRU, _ = simplelru.NewLRU(math.MaxInt, func(secret string, _ *entry) { t.bytes -= len(secret) })
+	return t
+}
+
+func (t *table) put(e *entry) {
+	t.Add(e.secret, e)
+	for t.bytes += len(e.secret); t.Len() > t.count || t.bytes > t.size; {
+		_, oldest, _ := t.RemoveOldest()
+		t.forget(oldest)
+	}
 }
 
 // entry is one secret.
@@ -58,15 +81,17 @@ type reading struct {
 
 func newKnown() *known {
 	k := &known{pinned: map[string]*entry{}}
-	// The sizes are positive, so there is no error.
-	k.recent, _ = simplelru.NewLRU[string, *entry](math.MaxInt, nil)
-	k.sessions, _ = simplelru.NewLRU(maxKnown/2, func(_ string, e *entry) { k.index.remove(e) })
+	k.credentials = newTable(maxKnown, maxKnownBytes, k.forgetCredential)
+	// No verdict depends on these two. Such a value is followed by its fingerprints
+	// all the same, and is only no longer hidden where nothing gives it away.
+	k.noticed = newTable(maxKnown/2, maxKnownBytes/4, k.index.remove)
+	k.sessions = newTable(maxKnown/2, maxKnownBytes/4, k.index.remove)
 	return k
 }
 
 func (k *known) outdate() { k.epoch.Add(1) }
 
-// find returns the entry for a secret, or nil.
+// find returns the entry for a credential, or nil.
 func (k *known) find(secret string) *entry {
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -74,35 +99,67 @@ func (k *known) find(secret string) *entry {
 }
 
 func (k *known) findLocked(secret string) *entry {
-	if e, ok := k.recent.Get(secret); ok {
+	if e, ok := k.credentials.Get(secret); ok {
 		return e
 	}
 	return k.pinned[secret]
 }
 
-// learn returns the entry for a secret, which is redacted from then on.
+// has reports whether a secret has been seen, in any role.
+func (k *known) has(secret string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.findLocked(secret) != nil || k.noticed.Contains(secret)
+}
+
+// learn returns the entry for a credential, which is redacted from then on.
 func (k *known) learn(secret string) *entry {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if e := k.findLocked(secret); e != nil {
 		return e
 	}
-	e := &entry{secret: strings.Clone(secret)}
-	if len(secret) > maxToken {
-		return e
-	}
-	k.index.add(e)
-	k.recent.Add(e.secret, e)
-	k.bytes += len(secret)
-	for k.recent.Len() > maxKnown || k.bytes > maxKnownBytes {
-		k.evict()
+	e := k.promote(secret)
+	if len(secret) <= maxToken {
+		k.index.add(e, true)
+		k.credentials.put(e)
 	}
 	return e
 }
 
-func (k *known) evict() {
-	_, e, _ := k.recent.RemoveOldest()
-	k.bytes -= len(e.secret)
+// promote takes a secret out of noticed, or else makes its entry.
+func (k *known) promote(secret string) *entry {
+	if e, ok := k.noticed.Peek(secret); ok {
+		k.noticed.Remove(secret)
+		return e
+	}
+	return &entry{secret: strings.Clone(secret)}
+}
+
+// notice is learn for a value that only stands where a secret does.
+func (k *known) notice(secret string) (e *entry, isNew bool) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if e := k.findLocked(secret); e != nil {
+		return e, false
+	}
+	if e, ok := k.noticed.Get(secret); ok {
+		return e, false
+	}
+	e = &entry{secret: strings.Clone(secret)}
+	if len(secret) <= maxToken {
+		// An e-mail address names a user in every other message.
+		if !isEmail(secret) {
+			k.index.add(e, false)
+		}
+		k.noticed.put(e)
+	}
+	return e, true
+}
+
+var isEmail = regexp.MustCompile(`^[\w.+-]+@[a-z0-9.-]+\.[a-z]+$`).MatchString
+
+func (k *known) forgetCredential(e *entry) {
 	k.index.remove(e)
 	// A JWT is still found by its shape; only its encoded forms are lost, which
 	// is of no account once it has expired or if it names nobody.
@@ -121,11 +178,10 @@ func (k *known) pin(secret string) *entry {
 	defer k.mu.Unlock()
 	e := k.findLocked(secret)
 	if e == nil {
-		e = &entry{secret: secret}
-		k.index.add(e)
-	} else if k.recent.Remove(secret) {
-		k.bytes -= len(secret)
+		e = k.promote(secret)
+		k.index.add(e, true)
 	}
+	k.credentials.Remove(secret)
 	k.pinned[e.secret] = e
 	return e
 }
@@ -144,8 +200,14 @@ func (k *known) session(id string) string {
 	e, ok := k.sessions.Get(id)
 	if !ok {
 		e = &entry{secret: strings.Clone(id), session: Fingerprint(id)}
-		k.index.add(e)
-		k.sessions.Add(e.secret, e)
+		k.index.add(e, true)
+		k.sessions.put(e)
 	}
 	return e.session
+}
+
+func (k *known) isSession(id string) bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.sessions.Contains(id)
 }

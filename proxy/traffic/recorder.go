@@ -76,11 +76,11 @@ func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
 // are too far behind. After Close it does nothing.
 func (r *Recorder) Record(e *Event) {
 	if e.Note != nil {
-		note := *e.Note
+		note, d := *e.Note, redaction{Recorder: r}
 		for _, text := range []*string{&note.Value, &note.URI, &note.Step, &note.Cause, &note.Fix} {
-			*text = r.Redact(*text)
+			*text = strings.ToValidUTF8(d.string(*text), "\ufffd") // as a capture would hold it
 		}
-		e.Note = &note
+		e.Note, e.Found = &note, append(e.Found, d.found...)
 	}
 	if e.Gap != nil {
 		e.Gap = &Gap{Cause: r.Redact(e.Gap.Cause), Fix: r.Redact(e.Gap.Fix), Classes: e.Gap.Classes}
@@ -122,15 +122,3 @@ func (r *Recorder) Count(kind Kind) uint64 {
 
 // NextExchange returns a number for Event.Exchange that no other exchange of the run has.
 func (r *Recorder) NextExchange() uint64 { return r.exchanges.Add(1) }
-
-// redactAddresses redacts a command line, with the queries of the URLs in it.
-func (r *Recorder) redactAddresses(line string) string {
-	words := strings.Split(line, " ")
-	for i, word := range words {
-		if before, query, ok := strings.Cut(word, "?"); ok {
-			bare := strings.TrimRight(query, `'"`)
-			words[i] = before + "?" + (&redaction{Recorder: r}).query(bare) + query[len(bare):]
-		}
-	}
-	return r.Redact(strings.Join(words, " "))
-}

@@ -3,18 +3,23 @@ package traffic
 import (
 	"cmp"
 	"errors"
-	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
-// Redact returns text with a placeholder for each JWT, each value of an OAuth
-// field and each secret that the recorder has seen, also where it is URL- or
-// base64-encoded. Use it on anything from the traffic that goes into a log.
+// Redact returns text with a placeholder for each secret that its name, its place
+// or its shape gives away, and for each that the recorder has seen, also where it
+// is URL- or base64-encoded. Use it on anything from the traffic that goes into a log.
 func (r *Recorder) Redact(text string) string { return (&redaction{Recorder: r}).string(text) }
 
-// maxSecrets bounds the secrets in one message, and so the work that it can cause.
-const maxSecrets = 4096
+const (
+	// maxSecrets bounds the secrets in one message, and so the work that it can cause.
+	maxSecrets = 4096
+	// maxLayers is how many layers of escapes a secret is looked for under.
+	maxLayers = 4
+)
 
 var errTooManySecrets = errors.New("a message holds too many credentials, or look-alikes, to redact")
 
@@ -24,9 +29,13 @@ const blank = "[redacted]"
 // redaction is the work on one message.
 type redaction struct {
 	*Recorder
-	kind  Kind
-	found []*Credential
-	err   error
+	kind Kind
+	pin  bool // what is found is never forgotten
+
+	found   []*Credential
+	listed  map[string]bool // the fingerprints in found
+	learned int             // secrets that were new
+	err     error
 }
 
 // span is a stretch of text that holds a secret.
@@ -39,26 +48,21 @@ func (d *redaction) string(text string) string {
 	if len(text) < minSecret {
 		return text
 	}
-	if out, changed := d.text([]byte(text)); changed {
-		return string(out)
-	}
-	return text
-}
-
-func (d *redaction) text(text []byte) (out []byte, changed bool) {
-	spans := d.find(text)
+	spans := d.find(text, maxLayers)
 	if d.err != nil {
-		return []byte(blank), true
+		return blank
 	}
 	if len(spans) == 0 {
-		return text, false
+		return text
 	}
+	var out strings.Builder
 	at := 0
 	for _, s := range spans {
-		out = append(append(out, text[at:s.start]...), d.placeholder(s.entry)...)
+		out.WriteString(text[at:s.start])
+		out.WriteString(d.placeholder(s.entry))
 		at = s.end
 	}
-	return append(out, text[at:]...), true
+	return out.String() + text[at:]
 }
 
 // placeholder returns what stands for a secret, and lists it as found.
@@ -74,71 +78,109 @@ func (d *redaction) placeholder(e *entry) string {
 	if c == nil || e.label.Load() != nil {
 		c = d.credential(e)
 	}
-	d.found = appendNew(d.found, c)
+	d.list(c)
 	return c.Placeholder()
+}
+
+func (d *redaction) list(c *Credential) {
+	if d.listed[c.Fingerprint] {
+		return
+	}
+	if d.listed == nil {
+		d.listed = map[string]bool{}
+	}
+	d.listed[c.Fingerprint], d.found = true, append(d.found, c)
+}
+
+// unlist takes back the listing of c, if it came after the first so many.
+func (d *redaction) unlist(c *Credential, after int) {
+	if i := slices.IndexFunc(d.found, func(o *Credential) bool { return isSame(o, c) }); i >= after {
+		d.found = slices.Delete(d.found, i, i+1)
+		delete(d.listed, c.Fingerprint)
+	}
+}
+
+// entry returns the entry for a secret that stands in the message.
+func (d *redaction) entry(secret string) *entry {
+	if d.pin {
+		return d.known.pin(secret)
+	}
+	e, isNew := d.known.notice(secret)
+	if isNew {
+		if d.learned++; d.learned > maxSecrets {
+			d.err = errTooManySecrets
+		}
+	}
+	return e
 }
 
 // whole returns what stands for a value that is a secret by its place.
 func (d *redaction) whole(value string) string {
-	if value == "" || isPlaceholder(value) {
+	if value == "" || isPlaceholder(value) || isBlanked(value) {
 		return value
 	}
 	if d.err != nil {
 		return blank
 	}
-	_, token := cutScheme(value)
+	scheme, token := cutScheme(value)
+	if !isScheme(scheme) && strings.Contains(token, " ") {
+		token = strings.TrimSpace(value) // a sentence has no scheme
+	}
 	// Whatever is wrapped up in the value must still be listed.
 	d.string(token)
 	if token == "" {
 		return value
 	}
-	return value[:strings.LastIndex(value, token)] + d.placeholder(d.known.learn(token))
+	return value[:strings.LastIndex(value, token)] + d.placeholder(d.entry(token))
 }
 
-// find returns the secrets in text, in order and apart.
-func (d *redaction) find(text []byte) []span {
+// find returns the secrets in text, in order and apart. It also searches the text
+// with its escapes undone, and traces what it finds there back.
+func (d *redaction) find(text string, layers int) []span {
 	spans := d.findAsWritten(text)
-	if hasEscapes(text) {
-		hidden := d.findAsWritten(unescape(text, true))
-		traceBack(text, hidden)
-		spans = d.merge(append(hidden, spans...))
+	if layers == 0 || d.err != nil || !mayHide(text) {
+		return spans
 	}
-	return spans
+	const kinds = escape.JSON | escape.Percent
+	plain := escape.Undo(text, kinds)
+	if len(plain) == len(text) {
+		return spans
+	}
+	tracer := escape.NewTracer(text, kinds)
+	for _, s := range d.find(plain, layers-1) {
+		spans = append(spans, span{tracer.Back(s.start), tracer.Back(s.end), s.entry})
+	}
+	return d.merge(spans)
 }
 
-func (d *redaction) findAsWritten(text []byte) []span {
+// mayHide reports whether text may have an escape that findAsWritten does not see through.
+func mayHide(text string) bool {
+	return strings.IndexByte(text, '%') >= 0 || strings.Contains(text, `\u`) || strings.Contains(text, `\/`)
+}
+
+func (d *redaction) findAsWritten(text string) []span {
 	var spans []span
-	distinct := 0
-	isKnown := func(secret string) bool { return d.known.find(secret) != nil }
-	learn := func(start, end int, secret string) {
-		e := d.known.find(secret)
-		if e == nil {
-			if distinct++; distinct > maxSecrets {
-				d.err = errTooManySecrets
-				return
-			}
-			e = d.known.learn(secret)
-		}
-		spans = append(spans, span{start, end, e})
-	}
-	// New secrets first, so that the index then finds their other occurrences.
-	findJWTs(text, isKnown, learn)
-	findFields(text, learn)
-	findBearers(text, isKnown, learn)
-	if !d.known.index.scan(text, func(start, end int, e *entry) {
+	add := func(start, end int, e *entry) {
 		if len(spans) > 64*maxSecrets {
 			d.err = errTooManySecrets
 			return
 		}
 		spans = append(spans, span{start, end, e})
-	}) {
+	}
+	// New secrets first, so that the index then finds their other occurrences.
+	s := search{text: text, isKnown: d.known.has, found: func(start, end int, secret string) {
+		if d.err == nil {
+			add(start, end, d.entry(secret))
+		}
+	}}
+	if s.run(); !d.known.index.scan(text, add) {
 		d.err = errTooManySecrets
 	}
 	return d.merge(spans)
 }
 
 // merge sorts spans and trims those that overlap. A secret that lies within
-// another gets no placeholder of its own.
+// another gets no placeholder of its own, and is listed if it has been seen alone.
 func (d *redaction) merge(spans []span) []span {
 	if len(spans) < 2 {
 		return spans
@@ -155,35 +197,4 @@ func (d *redaction) merge(spans []span) []span {
 		}
 	}
 	return merged
-}
-
-// query redacts a query string or a form, where more names mean a secret than do in a message.
-func (d *redaction) query(raw string) string {
-	pairs := strings.Split(raw, "&")
-	isOAuth := slices.ContainsFunc(pairs, func(p string) bool {
-		return strings.HasPrefix(p, "state=") || strings.HasPrefix(p, "grant_type=") || strings.HasPrefix(p, "iss=")
-	})
-	for i, pair := range pairs {
-		name, value, _ := strings.Cut(pair, "=")
-		if plain, err := url.QueryUnescape(value); err == nil {
-			value = plain
-		}
-		switch lower := strings.ToLower(name); {
-		case value == "":
-		case d.kind != KindUpstream && isSessionParameter(name): // to an API, it is an argument like any other
-			pairs[i] = name + "=[session:" + d.known.session(value) + "]"
-		case isSecretField([]byte(name)), lower == "code" && isOAuth,
-			slices.Contains([]string{"token", "password", "secret", "assertion", "auth", "authorization"}, lower):
-			// A plus sign may be a space, or the secret's own if it was sent unencoded.
-			if literal := strings.ReplaceAll(value, " ", "+"); !isScheme(strings.SplitN(value, " ", 2)[0]) {
-				value = literal
-			}
-			pairs[i] = name + "=" + strings.ReplaceAll(d.whole(value), " ", "+")
-		}
-	}
-	return d.string(strings.Join(pairs, "&"))
-}
-
-func isSessionParameter(name string) bool {
-	return strings.EqualFold(name, "sessionId") || strings.EqualFold(name, "session_id")
 }

@@ -42,7 +42,7 @@ func TestBody(t *testing.T) {
 		"short OAuth field":   {`{"clientSecret":"s3"}`, "s3", `{"clientSecret":"@"}`},
 		"field in JSON text":  {`{"text":"{\"access_token\": \"fresh\\/value\"}"}`, "fresh/value", `{"text":"{\"access_token\": \"@\"}"}`},
 		"field in Python":     {`["{'access_token': 'fresh-value'}"]`, "fresh-value", `["{'access_token': '@'}"]`},
-		"field in a URL":      {`["http://x/?a=1\u0026access_token=fresh%2Bvalue&b=2"]`, "fresh+value", `["http://x/?a=1&access_token=@&b=2"]`},
+		"field in a URL":      {`["http://x/?a=1\u0026access_token=fresh%2Bvalue&b=2"]`, "fresh+value", `["http://x/?a=1\u0026access_token=@&b=2"]`},
 		"field in a log":      {`["x\napi_key: abcdefgh12345678 sent"]`, "abcdefgh12345678", `["x\napi_key: @ sent"]`},
 		"logged header":       {`Authorization: Bearer abcdefgh12345678`, "abcdefgh12345678", `"Authorization: Bearer @"`},
 		"short known token":   {`["got Bearer b0b, not b0b"]`, "b0b", `["got Bearer @, not b0b"]`},
@@ -233,7 +233,7 @@ func TestForgettingACredentialIsAGap(t *testing.T) {
 		r.Inspect(NewSecret(token(i)))
 		r.Inspect(NewSecret(token(0)))
 	}
-	equal(t, r.known.recent.Len(), maxKnown)
+	equal(t, r.known.credentials.Len(), maxKnown)
 	equal(t, r.Redact(opaque+token(0)+token(1)+token(maxKnown)), placeholder(opaque)+placeholder(token(0))+token(1)+placeholder(token(maxKnown)))
 	r.Close()
 	equal(t, len(events), 3)

@@ -1,224 +1,179 @@
 package traffic
 
 import (
-	"bytes"
 	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
-// This file finds secrets that were never seen before, by their shape or by the
-// name that they stand under.
+// This file finds secrets by how they look: JWTs, private keys, and keys whose
+// issuers mark them with a prefix.
 
-// isSecretField reports whether a name is that of an OAuth secret or an API
-// key, in snake, kebab or camel case. MCP's own progressToken is not.
-func isSecretField(name []byte) bool {
-	var buf [32]byte
-	if len(name) < 6 || len(name) > len(buf) {
-		return false
-	}
-	folded := buf[:0]
-	for _, c := range name {
-		if c != '_' && c != '-' {
-			folded = append(folded, c|0x20)
-		}
-	}
-	switch string(folded) {
-	case "accesstoken", "refreshtoken", "idtoken", "subjecttoken", "actortoken", "authtoken", "bearertoken",
-		"registrationaccesstoken", "clientsecret", "clientassertion", "codeverifier", "devicecode", "apikey", "xapikey":
-		return true
-	}
-	return false
+// A keyShape is a prefix, how many characters follow it at least, and which it
+// may have besides letters and digits.
+type keyShape struct {
+	prefix string
+	least  int
+	others string
 }
 
-// isSecretHeader reports whether a header's name suggests that its value is a secret.
-func isSecretHeader(name string) bool {
-	name = strings.ToLower(name)
-	for word := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '-' || r == '_' }) {
-		switch word {
-		case "idempotency", "websocket", "cache", "partition", "page", "continuation", "progress", "param":
-			return false
-		case "authorization", "token", "key", "apikey", "secret", "password", "credential", "credentials", "assertion", "jwt", "dpop", "signature":
+var keyShapes = func() (shapes []keyShape) {
+	for _, row := range []struct {
+		prefixes string
+		least    int
+		others   string
+	}{
+		{"ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", 20, "_"},                             // GitHub
+		{"glpat- gldt- glrt- glptt- gloas- glcbt-", 20, "_-"},                         // GitLab
+		{"sk- xai- pplx- tvly- nvapi-", 20, "_-"},                                     // OpenAI, Anthropic and other model APIs
+		{"hf_ gsk_ r8_ lsv2_ pcsk_", 30, "_"},                                         // Hugging Face, Groq, Replicate, LangSmith, Pinecone
+		{"sk_live_ sk_test_ rk_live_ rk_test_ whsec_", 16, "+/="},                     // Stripe
+		{"xoxb- xoxp- xoxa- xoxr- xoxs- xoxe- xoxc- xapp-", 16, "-"},                  // Slack
+		{"hooks.slack.com/services/ discord.com/api/webhooks/", 30, "/_-"},            // webhooks
+		{"AKIA ASIA", 16, ""},                                                         // AWS
+		{"AIza GOCSPX-", 24, "_-"},                                                    // Google
+		{"ya29.", 20, "_-."},                                                          // Google's access tokens
+		{"npm_ pypi- dckr_pat_ rubygems_", 24, "_-"},                                  // registries
+		{"lin_api_ lin_oauth_ ntn_ secret_ figd_ PMAK-", 32, "_-="},                   // Linear, Notion, Figma, Postman
+		{"shpat_ shpss_ shpca_ shppa_ sq0atp- sq0csp-", 22, "_-"},                     // Shopify, Square
+		{"dop_v1_ doo_v1_ dor_v1_ sbp_ sb_secret_ nfp_ pscale_tkn_ tskey-", 24, "_-"}, // hosting
+		{"hvs. hvb. dp.pt. dp.st. AGE-SECRET-KEY-", 24, "_-."},                        // Vault, Doppler, age
+		{"glsa_ glc_ sntrys_ sntryu_ NRAK-", 24, "_+/="},                              // Grafana, Sentry, New Relic
+		{"SG. xkeysib-", 40, "_-."},                                                   // SendGrid, Brevo
+	} {
+		for prefix := range strings.FieldsSeq(row.prefixes) {
+			shapes = append(shapes, keyShape{prefix, row.least, row.others})
+		}
+	}
+	return shapes
+}()
+
+// anchor returns how much of the prefix ends in the byte that the search looks for.
+func (k keyShape) anchor() int {
+	if i := strings.IndexAny(k.prefix, "_-."); i >= 0 {
+		return i + 1
+	}
+	return strings.IndexAny(k.prefix[2:], "Iz") + 3
+}
+
+// anchors holds how the anchors end.
+var anchors = func() (table [1 << 15]bool) {
+	for _, k := range keyShapes {
+		table[ending(k.prefix[:k.anchor()])] = true
+	}
+	return table
+}()
+
+// prefixed reports a key whose anchor ends at a position.
+func (s *search) prefixed(at int) int {
+	t := s.text
+	if at < 3 || !anchors[ending(t[:at])] {
+		return at
+	}
+	for _, k := range keyShapes {
+		start := at - k.anchor()
+		if start < 0 || !strings.HasPrefix(t[start:], k.prefix) || !s.startsWord(start) {
+			continue
+		}
+		body := start + len(k.prefix)
+		end := body
+		for end < len(t) && (isAlnum(t[end]) || strings.IndexByte(k.others, t[end]) >= 0) {
+			end++
+		}
+		key := strings.TrimRight(t[start:end], ".")
+		// A prefix of letters alone turns up in any long run of base64.
+		inBlob := isAlnum(t[at-1]) && (start > 0 && strings.IndexByte("+/-_", t[start-1]) >= 0 && len(key) != 20 && len(key) != 39 || k.others == "" && len(key) != 20)
+		if len(key) >= len(k.prefix)+k.least && !inBlob && (k.others == "" && key == strings.ToUpper(key) || k.others != "" && isKeyBody(key[len(k.prefix):])) {
+			s.found(start, start+len(key), key)
+		}
+		return end
+	}
+	return at
+}
+
+// isKeyBody tells the rest of a key from a name such as sk-learn-pipeline-tutorial.
+func isKeyBody(body string) bool {
+	for part := range strings.FieldsFuncSeq(body, func(r rune) bool { return r == '-' || r == '_' }) {
+		if len(part) >= 20 {
 			return true
 		}
 	}
-	return strings.HasSuffix(name, "auth") || strings.HasSuffix(name, "token")
+	return distinct.Random(body)
 }
 
-// statesUser reports whether an identity header holds a user's name and no secret.
-func statesUser(name string) bool {
-	lower := strings.ToLower(name)
-	for _, word := range []string{"user", "email", "subject", "principal", "tenant", "login"} {
-		if strings.Contains(lower, word) {
-			return !isSecretHeader(name) && !strings.Contains(lower, "session")
-		}
-	}
-	return false
+func (s *search) startsWord(at int) bool {
+	return at == 0 || !isBase64URL(s.text[at-1]) || at > 1 && s.text[at-2] == '\\'
 }
 
-// looksRandom tells a generated value from a word or a placeholder in prose.
-func looksRandom(s string) bool { return len(s) >= 16 && strings.ContainsAny(s, "0123456789") }
+const pemBegin = "-----BEGIN "
 
-// findJWTs reports each signed or encrypted token in text.
-func findJWTs(text []byte, isKnown func(string) bool, found func(start, end int, secret string)) {
-	for at := 0; at < len(text); {
-		i := bytes.IndexByte(text[at:], 'J')
-		if i < 0 {
-			return
+// privateKey reports a private key in PEM form, or as much of it as there is.
+func (s *search) privateKey(start int) int {
+	t := s.text
+	label, _, _ := strings.Cut(t[start+len(pemBegin):min(len(t), start+maxName)], "-----")
+	if !strings.Contains(label, "PRIVATE KEY") {
+		return start + len(pemBegin)
+	}
+	body := min(len(t), start+len(pemBegin)+len(label)+len("-----"))
+	end := body
+	for end < len(t) && (isBase64(t[end]) || strings.IndexByte("\\\r\n\t :,.", t[end]) >= 0) && !strings.HasPrefix(t[end:], "-----") {
+		end++
+	}
+	if last := "-----END " + label + "-----"; strings.HasPrefix(t[end:], last) {
+		end += len(last)
+	}
+	key := strings.TrimRight(t[start:end], `\`)
+	if distinct.Random(t[body:end]) {
+		// However deeply it is quoted, a key has no backslash of its own.
+		s.found(start, start+len(key), strings.TrimSpace(escape.Undo(escape.Undo(escape.Undo(key, escape.JSON), escape.JSON), escape.JSON)))
+	}
+	return end
+}
+
+// jwt reports a signed or encrypted token whose "eyJ" ends at a position.
+func (s *search) jwt(at int) int {
+	text, start := s.text, at-3
+	if start < 0 || text[start] != 'e' || text[start+1] != 'y' {
+		return at
+	}
+	var ends []int // of the segments
+	for end := at; len(ends) < 5; end++ {
+		for end < len(text) && isBase64URL(text[end]) {
+			end++
 		}
-		at += i + 1
-		start := at - 3
-		if start < 0 || text[start] != 'e' || text[start+1] != 'y' {
-			continue
-		}
-		var ends []int // of the segments
-		for end := at; len(ends) < 5; end++ {
-			for end < len(text) && isBase64URL(text[end]) {
-				end++
-			}
-			for pad := end; pad < len(text) && text[pad] == '='; pad++ {
-				if pad+1 < len(text) && text[pad+1] == '.' && len(ends) < 2 {
-					end = pad + 1
-				}
-			}
-			ends = append(ends, end)
-			if end == len(text) || text[end] != '.' {
-				break
+		for pad := end; pad < len(text) && text[pad] == '='; pad++ {
+			if pad+1 < len(text) && text[pad+1] == '.' && len(ends) < 2 {
+				end = pad + 1
 			}
 		}
-		at = ends[0]
-		for _, segments := range []int{3, 5} {
-			if len(ends) < segments {
-				break
-			}
-			end := ends[segments-1]
-			// Base64 that is glued to the front of a token must not hide it.
-			for from, tries := start, 0; from >= start && tries < 4; tries++ {
-				if token := string(text[from:end]); isKnown(token) || len(token) > maxToken || isToken(token) {
-					found(from, end, token)
-					at = end
-					break
-				}
-				next := bytes.Index(text[from+1:ends[0]], []byte("eyJ"))
-				if next < 0 {
-					break
-				}
-				from += 1 + next
-			}
-			if at == end {
-				break
-			}
+		ends = append(ends, end)
+		if end == len(text) || text[end] != '.' {
+			break
 		}
 	}
+	for _, segments := range []int{3, 5} {
+		if len(ends) < segments {
+			break
+		}
+		end := ends[segments-1]
+		// Base64 that is glued to the front of a token must not hide it.
+		for from, tries := start, 0; tries < 4; tries++ {
+			if token := text[from:end]; s.isKnown(token) || len(token) > maxToken || isToken(token) {
+				s.found(from, end, token)
+				return end
+			}
+			next := strings.Index(text[from+1:ends[0]], "eyJ")
+			if next < 0 {
+				break
+			}
+			from += 1 + next
+		}
+	}
+	return ends[0]
 }
 
 func isToken(s string) bool {
 	_, _, format := splitToken(s)
 	return format != Opaque
-}
-
-// findFields reports the value of each secret field in text: name=value as in a
-// query, "name": "value" at any depth of JSON in JSON, or name: value in prose.
-func findFields(text []byte, found func(start, end int, secret string)) {
-	for _, separator := range []byte(":=") {
-		for at := 0; at < len(text); {
-			i := bytes.IndexByte(text[at:], separator)
-			if i < 0 {
-				break
-			}
-			at += i + 1
-			if !isSecretField(nameBefore(text[:at-1])) {
-				continue
-			}
-			start, end, quoted := valueAfter(text, at)
-			value := string(unescape(text[start:end], !quoted))
-			if value != "" && !isPlaceholder(value) && (quoted || separator == '=' && start == at || looksRandom(value)) {
-				found(start, end, value)
-			}
-			at = max(at, end)
-		}
-	}
-}
-
-func nameBefore(text []byte) []byte {
-	end := len(text)
-	for end > 0 && (text[end-1] == '"' || text[end-1] == '\\' || text[end-1] == '\'' || text[end-1] == ' ') {
-		end--
-	}
-	if end < 3 {
-		return nil
-	}
-	// Every secret field ends in one of these, which spares most names the look.
-	switch ending := [3]byte{text[end-3] | 0x20, text[end-2] | 0x20, text[end-1] | 0x20}; string(ending[:]) {
-	case "ken", "ret", "ion", "ier", "ode", "key":
-	default:
-		return nil
-	}
-	start := end
-	for start > 0 && end-start <= 32 && isBase64URL(text[start-1]) {
-		start--
-	}
-	if start > 0 && start < end && text[start-1] == '\\' {
-		start++ // the letter of an escape such as \n
-	}
-	return text[start:end]
-}
-
-func valueAfter(text []byte, at int) (start, end int, quoted bool) {
-	for at < len(text) && text[at] == ' ' {
-		at++
-	}
-	open := at
-	for open < len(text) && text[open] == '\\' {
-		open++
-	}
-	if open < len(text) && (text[open] == '"' || text[open] == '\'') {
-		start = open + 1
-		// No token has a space in it, so a value with one is prose about tokens.
-		n := bytes.IndexAny(text[start:], "\"' \n")
-		if n < 0 || text[start+n] != text[open] {
-			return at, at, false
-		}
-		for end = start + n; end > start && text[end-1] == '\\'; {
-			end--
-		}
-		if end > start && strings.IndexByte(",}]:", text[start]) >= 0 {
-			return at, at, false // that quote closed a string
-		}
-		return start, end, true
-	}
-	return at, tokenEnd(text, at), false
-}
-
-// tokenEnd returns the end of the unquoted token that starts at start.
-func tokenEnd(text []byte, start int) int {
-	end := start
-	for end < len(text) && (isBase64(text[end]) || strings.IndexByte(".~%", text[end]) >= 0) {
-		end++
-	}
-	for end > start && text[end-1] == '.' {
-		end--
-	}
-	return end
-}
-
-// findBearers reports each token that follows the word Bearer, as in a logged header.
-func findBearers(text []byte, isKnown func(string) bool, found func(start, end int, secret string)) {
-	const word = "Bearer "
-	for at := 0; ; {
-		i := bytes.Index(text[at:], []byte(word))
-		if i < 0 {
-			return
-		}
-		start := at + i + len(word)
-		at = tokenEnd(text, start)
-		token := string(unescape(text[start:at], true))
-		// An equals sign inside it makes it a parameter of a challenge.
-		isParameter := strings.Contains(strings.TrimRight(token, "="), "=")
-		if looksRandom(token) && !isParameter || token != "token" && !isVocabulary(token) && isKnown(token) {
-			found(start, at, token)
-		}
-	}
-}
-
-func isPlaceholder(value string) bool {
-	return strings.HasPrefix(value, "[credential:") && len(value) == len("[credential:]")+16 || isBlanked(value)
 }

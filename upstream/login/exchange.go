@@ -66,8 +66,11 @@ func (s *Server) exchange(req tokenRequest) answer {
 		return refuse(code, "the subject token was refused: "+err.Error())
 	}
 
-	scope := firstList(scopes(req.form), user.scope)
-	claims := user.home.claims(user.subject, firstList(targets(req.form), user.audience), scope, defaultLifetime)
+	audience, scope := requested(req.form)
+	if scope == nil {
+		scope = user.scope
+	}
+	claims := user.home.claims(user.subject, firstList(audience, user.audience), scope, defaultLifetime)
 	if !user.expires.IsZero() && time.Until(user.expires) < defaultLifetime {
 		claims["exp"] = user.expires.Unix()
 	}
@@ -152,7 +155,7 @@ func (s *Server) guest(at *issuer, token string) (party, error) {
 	}
 	switch {
 	case c == nil || c.Format == traffic.JWT && c.Signature == traffic.Unchecked:
-		return party{}, errors.New("its issuer is unknown; list it under issuers, with its jwks")
+		return party{}, errors.New("its issuer is unknown, or no published key can check it; list it under issuers, with its jwks")
 	case c.Format == traffic.JWT && c.Signature != traffic.Valid:
 		return party{}, errors.New("its signature is wrong, or its issuer's keys could not be had")
 	case !c.Identity.Known():

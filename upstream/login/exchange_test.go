@@ -74,6 +74,30 @@ func TestExchange(t *testing.T) {
 	}
 }
 
+func TestOnBehalfOfAsMSALSendsIt(t *testing.T) {
+	b := start(t, login.Options{})
+	alice := mint(t, b.Server, login.Token{Subject: "alice", Audience: []string{"api://notes"}, Scope: []string{"access_as_user"}})
+	for scope, want := range map[string]string{
+		"api://orders/Orders.Read api://orders/Orders.List": `["api://orders","Orders.Read Orders.List openid profile"]`,
+		"https://orders.test/v1/read":                       `["https://orders.test/v1","read openid profile"]`,
+		"6e74172b-be56-4843-9ff4-e66a39bb12e3/.default":     `["6e74172b-be56-4843-9ff4-e66a39bb12e3","openid profile"]`,
+		"User.Read":                  `["https://graph.microsoft.com","User.Read openid profile"]`,
+		"api://notes/access_as_user": `["api://notes","access_as_user openid profile"]`,
+	} {
+		got := b.token("grant_type", "urn:ietf:params:oauth:grant-type:jwt-bearer", "client_id", "gateway", "client_info", "1",
+			"assertion", alice, "requested_token_use", "on_behalf_of", "scope", scope+" offline_access openid profile")
+		if picked := b.claims("", got.get("access_token")).Get("[aud,scope]").Raw; picked != want {
+			t.Errorf("%s: got %s, want %s", scope, picked, want)
+		}
+	}
+	for scope, want := range map[string]string{"api://orders/.default": `["api://orders"]`, "https://drive.test/auth/files": `["https://drive.test/auth/files"]`} {
+		got := b.token("grant_type", "client_credentials", "client_id", "gateway", "scope", scope)
+		if picked := b.claims("", got.get("access_token")).Get("[aud,scope]").Raw; picked != want {
+			t.Errorf("%s: got %s, want %s", scope, picked, want)
+		}
+	}
+}
+
 func TestSameNamedUsersStayApart(t *testing.T) {
 	b := start(t, login.Options{})
 	var tokens []string

@@ -84,7 +84,8 @@ func (s *Server) clientCredentials(req tokenRequest) answer {
 	if req.client.id == "" {
 		return failure(http.StatusUnauthorized, "invalid_client", "client credentials need a client_id; any will do")
 	}
-	claims := req.at.claims(req.client.id, targets(req.form), scopes(req.form), defaultLifetime)
+	audience, scope := requested(req.form)
+	claims := req.at.claims(req.client.id, audience, scope, defaultLifetime)
 	return req.issue(req.at, claims, false)
 }
 

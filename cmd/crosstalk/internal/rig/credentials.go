@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -111,30 +110,4 @@ func (r *Rig) resolve(ctx context.Context, id config.Identity, ref string) (traf
 		return server.Mint(TokenFor(user))
 	}
 	return traffic.Secret{}, errors.New("there is no token to put in place of {{token}}\nhint: give the identity token_env, token_file or token_command, or add the key login")
-}
-
-var keyParameter = regexp.MustCompile(`(?i)(key|token|secret)$`)
-
-// hideTargetKeys keeps an API key in the target's query out of the recorded paths.
-// The recorder cannot go by a name such as "key" itself: in other URLs it is data.
-func (r *Rig) hideTargetKeys() {
-	target, err := url.Parse(r.Config.Target)
-	if err != nil {
-		return
-	}
-	for name, values := range target.Query() {
-		if keyParameter.MatchString(name) {
-			for _, value := range values {
-				r.Recorder.Hide(traffic.NewSecret(value))
-			}
-		}
-	}
-}
-
-// WithoutQuery returns a URL without the parts that may hold an API key.
-func WithoutQuery(address string) string {
-	if at := strings.IndexAny(address, "?#"); at >= 0 {
-		return address[:at]
-	}
-	return address
 }

@@ -129,7 +129,7 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 	if r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...); err != nil {
 		return err
 	}
-	r.hideTargetKeys()
+	r.Recorder.HideAddress(r.Config.Target)
 	return nil
 }
 
@@ -170,7 +170,7 @@ func (r *Rig) Reach(ctx context.Context) error {
 	if failed, ok := errors.AsType[*os.SyscallError](err); ok {
 		err = failed.Err
 	}
-	return fmt.Errorf("cannot reach %s: %w\nhint: start the server, or correct the target's host and port", WithoutQuery(r.Config.Target), err)
+	return fmt.Errorf("cannot reach %s: %w\nhint: start the server, or correct the target's host and port", traffic.ShowAddress(r.Config.Target), err)
 }
 
 // StartBackstage starts what the server under test calls: the test login server

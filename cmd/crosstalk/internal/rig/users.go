@@ -112,7 +112,9 @@ func (r *Rig) startLogin() (*login.Server, error) {
 
 // audience is the aud of a token that is minted for the server.
 func audience(cfg *config.Config) []string {
-	if aud := cmp.Or(cfg.Audience, WithoutQuery(cfg.Target)); aud != "" {
+	resource, _, _ := strings.Cut(cfg.Target, "?")
+	resource, _, _ = strings.Cut(resource, "#")
+	if aud := cmp.Or(cfg.Audience, resource); aud != "" {
 		return []string{aud}
 	}
 	return nil

@@ -1,0 +1,246 @@
+package traffic
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+)
+
+// generated returns n letters and digits that look random. Keys are put together
+// at run time, so that no scanner takes this file for a leak.
+func generated(seed string, n int) string {
+	const alphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+	var out []byte
+	for sum := sha256.Sum256([]byte(seed)); len(out) < n; sum = sha256.Sum256(sum[:]) {
+		out = append(out, alphabet[int(sum[0])%len(alphabet)])
+	}
+	return string(out)
+}
+
+type everydaySecret struct {
+	text   string // with § where the secret stands
+	secret string
+}
+
+func everydaySecrets() (all []everydaySecret) {
+	add := func(secret string, texts ...string) {
+		for _, text := range texts {
+			all = append(all, everydaySecret{text, strings.ReplaceAll(secret, "*", generated(text, 28))})
+		}
+	}
+	for name := range strings.FieldsSeq(`password passwd pwd pass passphrase db_password newPassword token secret private_key privateKey github_token
+		SecretAccessKey aws_secret_access_key SessionToken api_token apiKey x-api-key x-goog-api-key APIKey clientSecret webhook_secret
+		signing_key encryption_key master_key secret_key_base license_key slack_bot_token personalAccessToken auth credentials
+		Authorization Proxy-Authorization PRIVATE-TOKEN Ocp-Apim-Subscription-Key jwt SecretString csrftoken db.password`) {
+		add("*", `{"`+name+`":"§"}`)
+	}
+	add("*",
+		"OPENAI_API_KEY=§", "A=1\nexport STRIPE_KEY=§\nB=2", `AWS_SECRET_ACCESS_KEY="§"`, "PGPASSWORD=§ psql", "GITHUB_TOKEN='§'", "DB_PASS=§",
+		"db:\n  password: §\n  host: x", "token = \"§\"", "aws_secret_access_key = §", "//registry.example/:_authToken=§", "Your API key: §.",
+		"{'password': '§'}", "'secret' => '§'", "<password>§</password>", "Server=db;User Id=sa;Password=§;Encrypt=true", "AccountName=a;AccountKey=§;Suffix=b",
+		"deploy --token § --force", "deploy --api-key=§", `{"args":["--password","§"]}`,
+		`{"headers":{"Authorization":"Bearer §"}}`, `{"headers":{"authorization":"token §"}}`, `{"headers":{"Authorization":"SSWS §"}}`,
+		`{"headers":{"Authorization":["Basic §"]}}`, `curl -H 'Authorization: Basic §'`, `curl -H "X-Api-Key: §"`, "sent bearer §",
+		`{"headers":{"Cookie":"theme=dark; sid=§"}}`, `{"set-cookie":["sid=§; Path=/; Max-Age=31536000000000"]}`, "Cookie: a=b; sid=§\nHost: x",
+		`[{"name":"X-Api-Key","value":"§"}]`, "{\n \"name\": \"DB_PASSWORD\",\n \"value\": \"§\"\n}", `{"secret":{"value":"§"}}`,
+		"postgres://u:§@db:5432/app", "redis://:§@cache", "mongodb+srv://u:§@c.example/db?w=1", "https://§@sentry.example/1", "https://x-access-token:§@git.example/r.git",
+		"https://a.example/?token=§", "https://a.example/cb?code=§&state=1", "https://a.example/v1?q=1&key=§", "https://a.example/#access_token=§&x=1",
+		"https://b.example/o?X-Amz-Expires=60&X-Amz-Signature=§", "https://b.example/o?X-Amz-Security-Token=§&a=1", "https://b.example/o?sv=2024&sig=§",
+		"https://b.example/o?Expires=1&Signature=§&Key-Pair-Id=K1", "https://b.example/o?X-Goog-Signature=§")
+	add("hunter2", `{"password":"§"}`, "DB_PASSWORD=§", "password: §", "mysql://root:§@db/app")
+	add("p&ss#w0rd;x", `{"password":"§"}`, "DB_PASSWORD=§")
+	add("correct horse battery staple", `{"passphrase":"§"}`, `{"secret":"§"}`, `{"seed_phrase":"§"}`)
+	add("Schlüssel-für-2026", `{"password":"§"}`)
+	for prefix := range strings.FieldsSeq(`ghp_ gho_ github_pat_ glpat- sk- sk-proj- sk-ant-api03- sk_live_ rk_test_ whsec_ xoxb-1234- xapp-1- hf_ gsk_
+		ya29. GOCSPX- npm_ pypi- lin_api_ ntn_ shpat_ dop_v1_ hvs. glsa_ SG.abcdefghij. hooks.slack.com/services/T0/B0/`) {
+		add(prefix+"*"+generated(prefix, 8), "found § in "+prefix[:2])
+	}
+	add("AK"+"IA"+strings.ToUpper(generated("aws", 16)), "the id is §.", "https://b.example/o?X-Amz-Credential=§")
+	add("AI"+"za"+generated("google", 35), "maps uses §")
+	const label = "RSA PRIVATE" + " KEY-----"
+	add("-----BEGIN "+label+"\n"+generated("a", 64)+"\n"+generated("b", 30)+"==\n-----END "+label, "the key:\n§\nkeep it")
+	return all
+}
+
+// wrappings are the ways in which a text reaches the recorder.
+var wrappings = map[string]func(string) string{
+	"as it is":          func(text string) string { return text },
+	"in a tool's reply": inText,
+	"nested twice":      func(text string) string { return inText(inText(text)) },
+}
+
+func inText(text string) string { return asJSON(map[string]string{"text": text}) }
+
+func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
+	secrets := everydaySecrets()
+	if len(secrets) < 72 {
+		t.Fatalf("only %d secrets", len(secrets))
+	}
+	for _, c := range secrets {
+		for how, wrap := range wrappings {
+			r := newRecorder(t, Options{})
+			body, found, err := r.Body([]byte(wrap(strings.Replace(c.text, "§", c.secret, 1))))
+			want, _, _ := newRecorder(t, Options{}).Body([]byte(wrap(strings.Replace(c.text, "§", placeholder(c.secret), 1))))
+			if err != nil || string(body) != string(want) || !strings.Contains(string(body), placeholder(c.secret)) || len(found) != 1 {
+				t.Errorf("%q, %s:\n got %s, %d found, %v\nwant %s", c.text, how, body, len(found), err, want)
+				continue
+			}
+			// What the analyzers follow in the clear, they can follow here.
+			distinct.Values(c.secret, func(value string) {
+				if !slices.Contains(found[0].Parts, Fingerprint(value)) {
+					t.Errorf("%q, %s: %s is not among its parts", c.text, how, value)
+				}
+			})
+			if later, _, _ := r.Body([]byte(inText("(" + c.secret + ")"))); len(c.secret) >= minSecret && string(later) != inText("("+placeholder(c.secret)+")") {
+				t.Errorf("%q, %s: later it is %s", c.text, how, later)
+			}
+		}
+	}
+}
+
+func TestLookAlikesStayReadable(t *testing.T) {
+	random := generated("public", 32)
+	for _, text := range []string{
+		`{"next_page_token":"§","nextPageToken":"§","pageToken":"§","NextToken":"§","continuation_token":"§","nextSyncToken":"§"}`,
+		`{"nextCursor":"§","cursor":"§","progressToken":"§","requestState":"§","idempotency_key":"§","public_key":"§","key":"§","code":"§"}`,
+		`{"token_address":"0x§","token_id":"§","secret_name":"§","password_hint":"§","api_key_id":"§","signature":"§","author":"§","bypass":"§"}`,
+		`{"max_tokens":4096,"maxTokens":"100000000","tokens":["§"],"cost_per_token":0.0000015,"token_type":"Bearer","token":"ETH","is_secret":true}`,
+		`{"error":{"token":"Token has expired","password":"must be at least 8 characters","api_key":"required","secret":null}}`,
+		`{"errors":{"password":["is too short"]},"auth":"client_credentials","authorization":"Bearer token required","cookie":"chocolate chip"}`,
+		`{"properties":{"password":{"type":"string","description":"The password: keep it safe"}},"required":["password","token"]}`,
+		`{"prompt":"Enter your password:","hint":"Your token: ","next":"§"}`,
+		`{"api_key":"${API_KEY}","token":"<your-token>","password":"********","secret":"{{secret}}","url":"https://a.example/?token={token}"}`,
+		`{"name":"page_token","value":"§"}`,
+		"Invalid token: expired. Wrong password: try again. Missing API key: see the docs",
+		"token = get_token()\npassword = os.environ['DB_PASSWORD']\nif token == other: pass\nsecret: string",
+		"API_KEY=$OTHER_KEY PWD=/home/alice/work PUBLIC_KEY=§ MAX_TOKENS=100000000 PASSWORD_FILE=/run/secrets/db",
+		"https://a.example/list?page_token=§&$skiptoken=§&key=PROJ-123&code=US&sort_key=§ https://alice@git.example:8443/r",
+		"secret://vault/item-1234 scope token:read arn:aws:secretsmanager:eu-west-1:1:secret:prod/db",
+		"sk-learn-pipeline-tutorial-for-beginners task-§ ASIAPACIFIC npm_config_user_agent_string_value hf_hub_download",
+		"Bearer error=\"invalid_token\", the bearer of this note --token --force",
+		"-----BEGIN PUBLIC KEY-----\n§\n-----END PUBLIC KEY-----",
+		base64.StdEncoding.EncodeToString([]byte(generated("image", 30000))),
+	} {
+		text = strings.ReplaceAll(text, "§", random)
+		for how, wrap := range wrappings {
+			if body, found, err := newRecorder(t, Options{}).Body([]byte(wrap(text))); err != nil || len(found) > 0 {
+				t.Errorf("%s: %.900s, %v", how, body, err)
+			}
+		}
+	}
+}
+
+func TestHiddenValueMatchesItsClearCopy(t *testing.T) {
+	marker := generated("marker", 20)
+	for _, hidden := range []string{`{"apiKey":"` + marker + `"}`, `{"a":"Bearer ` + marker + `"}`, `{"secret":"my note says ` + marker + ` today"}`, `{"token":"note-` + marker + `"}`} {
+		r := newRecorder(t, Options{})
+		_, found, _ := r.Body([]byte(`{"value":"` + marker + `"}`))
+		equal(t, found, nil)
+		body, found, _ := r.Body([]byte(hidden))
+		absent(t, string(body), marker)
+		equal(t, slices.Contains(found[0].Parts, Fingerprint(marker)), true)
+	}
+	_, found, _ := newRecorder(t, Options{}).Body([]byte(`{"password":"hunter22"}`))
+	equal(t, found[0].Parts, nil)
+}
+
+func TestCommonPasswordIsNotHuntedInOtherText(t *testing.T) {
+	r := newRecorder(t, Options{Headers: []string{"X-User"}})
+	for _, password := range []string{"description", "12345678", "test1234", "alice@example.com"} {
+		equal(t, r.Redact(`"password":"`+password+`"`), `"password":"`+placeholder(password)+`"`)
+	}
+	const text = `{"description":"12345678-aaaa mytest12345 alice@example.com"}`
+	equal(t, r.Redact(text), text)
+	equal(t, r.Identify(headers("X-User", "alice@example.com")).Identity.Subject, "alice@example.com")
+}
+
+func TestSecretIsHiddenBeforeTheFieldThatNamesIt(t *testing.T) {
+	key := generated("key", 24)
+	e := describe(newRecorder(t, Options{}), KindUpstream, "/v1/"+key, `{"password":"`+key+`"}`, "X-Note", key)
+	absent(t, asJSON(e), key)
+}
+
+func TestMirroredArgumentIsData(t *testing.T) {
+	key, phrase := generated("key", 24), "grüne Äpfel im Garten"
+	e := describe(newRecorder(t, Options{}), KindRequest, "/", "", "Mcp-Param-Token", key, "Mcp-Param-Page-Token", "p-123456789", "Mcp-Param-Region", "eu-west-1",
+		"Mcp-Param-Password", "=?base64?"+base64.StdEncoding.EncodeToString([]byte(phrase))+"?=")
+	equal(t, e.Headers, map[string]string{
+		"mcp-param-token": placeholder(key), "mcp-param-password": placeholder(phrase), "mcp-param-page-token": "p-123456789", "mcp-param-region": "eu-west-1",
+	})
+	equal(t, []any{e.Caller == nil, len(e.Presented), len(e.Found)}, []any{true, 0, 2})
+}
+
+func TestFurtherCredentialOfARequest(t *testing.T) {
+	actor, key := unsigned(`{"sub":"agent"}`), generated("key", 24)
+	for _, c := range [][3]string{
+		{"X-Actor-Token", key, key}, {"Actor-Authorization", "Bearer " + key, key}, {"X-Agent", "Bearer " + key, key}, {"X-On-Behalf-Of", actor, actor},
+	} {
+		r := newRecorder(t, Options{})
+		e := describe(r, KindRequest, "/", "", "Authorization", "Bearer "+aliceJWT, c[0], c[1], "X-Token", aliceJWT,
+			"X-Tenant-Key", "acme-corp", "X-Request-Id", generated("id", 24), "Dpop", unsigned(`{"htm":"POST"}`), "Cookie", "lb="+generated("lb", 24))
+		equal(t, e.Caller.Identity.Subject, "alice")
+		equal(t, fingerprints(e.Presented), []string{Fingerprint(c[2])})
+		equal(t, strings.HasSuffix(e.Headers[strings.ToLower(c[0])], placeholder(c[2])), true)
+		passedOn := describe(r, KindUpstream, "/", "", "Authorization", "Bearer service-key", "X-Anything", c[2])
+		equal(t, fingerprints(passedOn.Found), []string{Fingerprint(c[2])})
+	}
+}
+
+func TestUpstreamKeyInTheQuery(t *testing.T) {
+	key := generated("key", 24)
+	for query, want := range map[string]string{
+		"q=1&key=" + key: key, "token=" + key: key, "appid=" + key: key, "subscription-key=" + key: key, "key=upstream-key-1": "upstream-key-1",
+		"key=" + generated("row", 24) + "&api_key=" + key: key, "key=PROJ-123": "", "page_token=" + key: "", "id=" + key: "",
+	} {
+		e := describe(newRecorder(t, Options{}), KindUpstream, "/v1?"+query, "")
+		if want == "" {
+			equal(t, []any{e.Caller == nil, e.Path}, []any{true, "/v1?" + query})
+			continue
+		}
+		equal(t, e.Caller.Fingerprint, Fingerprint(want))
+		absent(t, asJSON(e), want)
+	}
+}
+
+func TestKeyInTheServersAddress(t *testing.T) {
+	key := generated("key", 24)
+	for _, rest := range []string{"/s/§/mcp", "/mcp?code=§", "/mcp?profile=p&config=§%3D%3D", "/mcp?anything=§", `/mcp?config=%7B%22a%22:%22§%22%7D`} {
+		rest = strings.ReplaceAll(rest, "§", key)
+		var events collected
+		r := newRecorder(t, Options{Run: Run{Target: "http://localhost" + rest, Command: "crosstalk probe --target=http://localhost" + rest}}, &events)
+		r.Record(describe(r, KindOther, "/.well-known/oauth-protected-resource"+rest, ""))
+		r.Close()
+		watched := describe(newRecorder(t, Options{}), KindRequest, rest, "")
+		absent(t, asJSON(events)+asJSON(watched)+ShowAddress("http://u:"+key+"@localhost"+rest), key)
+	}
+	const plain = "http://127.0.0.1:8000/api/v1/customer-support-tools/mcp"
+	equal(t, ShowAddress(plain), plain)
+}
+
+func TestResponseHeadersCanBeFollowed(t *testing.T) {
+	r := newRecorder(t, Options{})
+	r.Identify(headers("Authorization", "Bearer "+opaque))
+	const note = "the note that alice wrote"
+	e := r.DescribeResponse(http.StatusAccepted, headers("Set-Cookie", "t="+url.QueryEscape(opaque)+"; Path=/", "Set-Cookie", "last="+url.PathEscape(note), "X-Last", "her other note"), nil)
+	equal(t, e.Headers, map[string]string{"set-cookie": "t=" + placeholder(opaque) + ", last=" + placeholder(note), "x-last": "her other note"})
+	equal(t, e.Found[1].Parts, []string{Fingerprint(note)})
+}
+
+func TestNamedValuesCannotPushOutACredential(t *testing.T) {
+	r := newRecorder(t, Options{})
+	r.Inspect(NewSecret(opaque))
+	for i := range maxKnownBytes / 60000 {
+		r.Redact(fmt.Sprint("password=", i, strings.Repeat("ab", 30000)))
+	}
+	equal(t, r.known.noticed.bytes <= r.known.noticed.size && r.known.noticed.Len() > 0, true)
+	equal(t, r.Redact(opaque), placeholder(opaque))
+	r.Close()
+	equal(t, r.Count(KindGap), 0)
+}
