@@ -1,9 +1,11 @@
 package distinct
 
 import (
-	"hash/maphash"
+	"fmt"
 	"math/bits"
 	"strings"
+
+	"github.com/dchest/siphash"
 )
 
 // maxLength is how many of a value's last bytes stand for the whole.
@@ -13,10 +15,11 @@ const maxLength = 64
 // turns most positions away with a million values behind it.
 const filterBits = 23
 
-var seed = maphash.MakeSeed()
-
-// Key stands for a value. It is the same only within one process.
+// Key stands for a value. It is the same in every run, and cannot be turned back
+// into the value, so a capture may hold it in place of a secret.
 type Key uint64
+
+func (k Key) String() string { return fmt.Sprintf("%016x", uint64(k)) }
 
 // KeyOf returns the key of a value.
 func KeyOf(value string) Key {
@@ -27,7 +30,7 @@ func KeyOf(value string) Key {
 	for i := range len(value) {
 		folded[i] = value[i] | 0x20
 	}
-	return Key(maphash.Bytes(seed, folded[:len(value)]))
+	return Key(siphash.Hash(0, 0, folded[:len(value)]))
 }
 
 // Finder finds values in texts. It keeps only how each value ends and how long
