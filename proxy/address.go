@@ -85,7 +85,7 @@ func (x *exchange) watchAddresses() {
 		default:
 			p.gap(ledPast, ledPastFix)
 		}
-	case status == http.StatusUnauthorized && !strings.HasPrefix(strings.ToLower(x.req.UserAgent()), "crosstalk"):
+	case status == http.StatusUnauthorized && !isOwnClient(x.req):
 		// The client will fetch this metadata past the proxy, so this is the only chance to warn.
 		if m := metadataParameter.FindStringSubmatch(strings.Join(h["Www-Authenticate"], ",")); m != nil {
 			if u, err := url.Parse(m[1]); err == nil && p.isTarget(u) {

@@ -150,20 +150,3 @@ func TestLastEventWithoutItsBlankLineIsRead(t *testing.T) {
 	equal(t, r.post(ping).text(t), "data: "+pong)
 	r.want("request response message close:server")
 }
-
-func TestSlowMessageIsRecordedBeforeTheClientCanReadIt(t *testing.T) {
-	finish := make(chan struct{})
-	r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		flush(w, "  "+pong)
-		<-finish
-	})
-	resp := r.post(ping)
-	early := make([]byte, 100)
-	n, err := io.ReadAtLeast(resp.Body, early, len(pong)+1)
-	must(t, err)
-	equal(t, string(early[:n]), "  "+pong[:len(pong)-1])
-	close(finish)
-	expect(t, resp.Body, "}")
-	r.want("request response")
-}

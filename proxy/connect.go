@@ -27,20 +27,25 @@ func (p *Proxy) connect(r *http.Request, client net.Conn, ctx *goproxy.ProxyCtx)
 		p.splice(r.URL.Host, client)
 		return
 	}
-	conn, err := p.intercept(r.URL.Host, client, ctx)
-	if err != nil || !p.tunnels.offer(conn) {
+	to := &url.URL{Scheme: "http", Host: r.URL.Host}
+	conn, err := p.intercept(to, client, ctx)
+	if err != nil {
 		client.Close()
+	} else if inner := p.newClient(conn, to); !p.tunnels.offer(inner) {
+		inner.Close()
 	}
 }
 
-func (p *Proxy) intercept(host string, client net.Conn, ctx *goproxy.ProxyCtx) (net.Conn, error) {
+// intercept returns the connection inside a tunnel, and makes to's scheme https if that is TLS.
+func (p *Proxy) intercept(to *url.URL, client net.Conn, ctx *goproxy.ProxyCtx) (net.Conn, error) {
+	host := to.Host
 	// An error here shows in the reads and writes below.
 	_ = client.SetDeadline(time.Now().Add(p.server.ReadHeaderTimeout))
 	defer func() { _ = client.SetDeadline(time.Time{}) }()
 	if _, err := io.WriteString(client, established); err != nil {
 		return nil, err
 	}
-	conn := &tunnel{Conn: client, ahead: bufio.NewReaderSize(client, 16), to: &url.URL{Scheme: "http", Host: host}}
+	conn := &tunnel{Conn: client, ahead: bufio.NewReaderSize(client, 16)}
 	const tlsHandshake = 22
 	if head, err := conn.ahead.Peek(1); err != nil || head[0] != tlsHandshake {
 		return conn, err
@@ -53,7 +58,7 @@ func (p *Proxy) intercept(host string, client net.Conn, ctx *goproxy.ProxyCtx) (
 	if err != nil {
 		return nil, err
 	}
-	conn.to.Scheme = "https"
+	to.Scheme = "https"
 	secure := tls.Server(conn, &tls.Config{Certificates: signed.Certificates, NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12})
 	if err := secure.Handshake(); err != nil {
 		if p.closing.Err() == nil {
@@ -64,10 +69,10 @@ func (p *Proxy) intercept(host string, client net.Conn, ctx *goproxy.ProxyCtx) (
 	return secure, nil
 }
 
-// splice joins a client to a host in Options.Pass, unread.
+// splice joins a client to a host in Options.Pass or Options.Own, unread.
 func (p *Proxy) splice(host string, client net.Conn) {
 	defer client.Close()
-	remote, err := p.unread.DialContext(p.closing, "tcp", host)
+	remote, err := p.dialUnread(p.closing, "tcp", host)
 	if err != nil {
 		text := fmt.Sprintf("crosstalk: cannot reach %s: %v\n", host, err)
 		fmt.Fprintf(client, "HTTP/1.1 502 Bad Gateway\r\nContent-Type: text/plain\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s", len(text), text)
@@ -81,8 +86,7 @@ func (p *Proxy) splice(host string, client net.Conn) {
 	var sending sync.WaitGroup
 	sending.Go(func() {
 		// A client that has only finished sending still gets its answer.
-		_, err := io.Copy(remote, client)
-		if half, ok := remote.(*net.TCPConn); !ok || err != nil || half.CloseWrite() != nil {
+		if _, err := io.Copy(remote, client); err != nil || closeWrite(remote) != nil {
 			remote.Close()
 		}
 	})
@@ -105,26 +109,14 @@ func (w replaying) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	return &tunnel{Conn: conn, ahead: bufio.NewReaderSize(io.MultiReader(bytes.NewReader(early), conn), 16)}, buffered, err
 }
 
-// tunnel is a client's connection after CONNECT, and where it leads.
+// tunnel is a client's connection after CONNECT, with what has been read ahead of it.
 type tunnel struct {
 	net.Conn
 	ahead *bufio.Reader
-	to    *url.URL
 }
 
 func (t *tunnel) Read(b []byte) (int, error) { return t.ahead.Read(b) }
-
-type tunnelKey struct{}
-
-func withTunnel(ctx context.Context, conn net.Conn) context.Context {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	if t, ok := conn.(*tunnel); ok {
-		return context.WithValue(ctx, tunnelKey{}, t.to)
-	}
-	return ctx
-}
+func (t *tunnel) CloseWrite() error          { return closeWrite(t.Conn) }
 
 // tunnels is the listener from which the server accepts tunnels.
 type tunnels struct {

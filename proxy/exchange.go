@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptrace"
 	"net/url"
-	"sync"
+	"strings"
 	"sync/atomic"
 
 	"github.com/elazarl/goproxy"
@@ -24,39 +23,53 @@ import (
 // WriteTo gives it control of when the client gets what.
 type exchange struct {
 	proxy  *Proxy
+	conn   *clientConn
 	client http.ResponseWriter
 	// dialled is the host that the client dialled in reverse mode, and empty in forward mode.
 	dialled string
-	unread  bool // the host is in Options.Pass
+	unread  bool // the host is in Options.Pass or Options.Own
+	// twoHops is set if what the client says of its connection is not meant for the server.
+	twoHops bool
 
-	req       *http.Request
-	described *traffic.Event // the KindRequest or KindOther of req
-	id        uint64         // 0 unless it is MCP
-	ended     bool
-	awaited   bool
-	conn      atomic.Uint64
+	req     *http.Request
+	path    string // with its query, as the client wrote it
+	upload  *upload
+	id      uint64 // 0 unless it is MCP
+	ended   bool
+	awaited bool
 
-	resp    *http.Response
-	body    io.ReadCloser // the server's
-	arrived bool          // the whole body can be read without waiting
+	link               *link
+	sent               chan struct{} // closed when a body that lagged is no longer being sent
+	sentWhole          atomic.Bool
+	stopWatchingClient func() bool
 
-	// mu guards the client while another goroutine may write to it.
-	mu       sync.Mutex
-	answered bool // no more 1xx replies may be sent
+	resp     *http.Response
+	body     io.ReadCloser // the server's
+	hijacked bool          // the connection has left HTTP
+	replied  bool          // it has been read to its end
+	// aside holds what the client got outside any message, for the next event's Headers.
+	aside http.Header
 }
 
 type exchangeKey struct{}
 
 func (x *exchange) serve(r *http.Request, to *url.URL, host string) {
-	x.req = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x))
-	x.req.URL, x.req.Host, x.req.RequestURI, x.req.Close = to, host, "", false
+	x.req, x.path = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, x)), writtenPath(r)
+	x.req.URL, x.req.Host, x.req.RequestURI = to, host, ""
+	x.upload = newUpload(x, &r.Trailer)
+	x.twoHops = r.ProtoMajor != 1 || r.URL.IsAbs() && x.conn.tunnel == nil
 
 	x.await(!x.unread)
 	defer x.await(false)
 	defer func() {
+		reusable := x.finish()
 		if x.id != 0 && !x.ended {
 			x.proxy.gap("the proxy failed in the middle of an exchange", "report this as a bug in Crosstalk")
 			x.end(traffic.Broken)
+		}
+		if !reusable {
+			x.endReply()
+			x.conn.Close()
 		}
 	}()
 	w := x.client
@@ -66,6 +79,18 @@ func (x *exchange) serve(r *http.Request, to *url.URL, host string) {
 		w = upgrade
 	}
 	x.proxy.relay.ServeHTTP(w, x.req)
+}
+
+// writtenPath returns the path and query of a request, not parsed and written again.
+func writtenPath(r *http.Request) string {
+	if !r.URL.IsAbs() || r.ProtoMajor != 1 {
+		return r.RequestURI
+	}
+	_, rest, _ := strings.Cut(r.RequestURI, "//")
+	if i := strings.IndexAny(rest, "/?"); i >= 0 {
+		return "/" + strings.TrimPrefix(rest[i:], "/")
+	}
+	return "/"
 }
 
 // await says whether Shutdown has to wait for this exchange.
@@ -80,65 +105,33 @@ func (x *exchange) await(awaited bool) {
 	x.awaited = awaited
 }
 
-func (x *exchange) gotConn(info httptrace.GotConnInfo) {
-	conn := info.Conn
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	if c, ok := conn.(*numbered); ok {
-		x.conn.Store(c.n)
-	}
-}
-
-// RoundTrip records the request, sends it on and returns the reply, or a 502.
+// RoundTrip sends the request on and returns the reply, or a 502.
 func (x *exchange) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
-	prepareRequest(req.Header)
-	resp, err := x.forward()
+	x.prepareRequest()
+	var err error
+	if x.link, err = x.conn.take(req.URL, x.unread); err != nil {
+		x.upload.discard()
+		return x.failed(err), nil
+	}
+	resp, err := x.roundTrip()
 	if err == nil && resp.StatusCode < http.StatusOK && (!isWebSocket(req.Header) || !isWebSocket(resp.Header)) {
-		resp.Body.Close()
 		err = fmt.Errorf("the reply has the status %d", resp.StatusCode)
 	}
 	if err != nil {
 		return x.failed(err), nil
 	}
 	x.resp, x.body = resp, resp.Body
+	x.upload.answered(x.isStream())
 	if resp.StatusCode == http.StatusSwitchingProtocols {
 		x.upgraded()
 		return resp, nil
 	}
-	prepareReply(resp.Header)
-	if x.id == 0 && !x.unread && req.Method == http.MethodGet && x.isStream() {
-		x.begin(nil) // a stream was not asked for by name, but it is one
-	}
+	x.prepareReply()
 	if x.dialled != "" {
 		x.watchAddresses()
 	}
 	resp.Body = x
 	return resp, nil
-}
-
-func (x *exchange) forward() (*http.Response, error) {
-	req, transport := x.req, x.proxy.unread
-	if !x.unread {
-		transport = x.proxy.relay.Tr
-		if size := x.readRequest(); canPool && size <= maxPooledBody && req.URL.Scheme == "http" && !isWebSocket(req.Header) {
-			resp, err := x.sendPooled(guard.HostPort(req.URL))
-			if !errors.Is(err, errStale) {
-				return resp, err
-			}
-			x.conn.Store(0)
-			if req.GetBody != nil {
-				req.Body, _ = req.GetBody()
-			}
-		}
-	}
-	defer func() {
-		x.mu.Lock()
-		defer x.mu.Unlock()
-		x.answered = true
-	}()
-	trace := &httptrace.ClientTrace{GotConn: x.gotConn, Got1xxResponse: x.forward1xx}
-	return transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
 }
 
 func (x *exchange) isStream() bool {
@@ -148,7 +141,24 @@ func (x *exchange) isStream() bool {
 // end records the close of an MCP exchange that had no Done response.
 func (x *exchange) end(cause traffic.Cause) {
 	x.ended = true
-	x.proxy.rec.Record(&traffic.Event{Kind: traffic.KindClose, Exchange: x.id, Cause: cause})
+	x.record(x.withAside(&traffic.Event{Kind: traffic.KindClose, Cause: cause}))
+}
+
+// endBy is end for a reply whose reading stopped with err.
+func (x *exchange) endBy(err error) {
+	if errors.Is(err, io.EOF) {
+		x.aside = joined(x.aside, x.resp.Trailer)
+	}
+	x.end(x.cause(err))
+}
+
+// withAside moves what is in x.aside into an event.
+func (x *exchange) withAside(e *traffic.Event) *traffic.Event {
+	if len(x.aside) > 0 {
+		described := x.proxy.rec.DescribeResponse(0, x.aside, nil)
+		e.Headers, e.Found, x.aside = described.Headers, append(e.Found, described.Found...), nil
+	}
+	return e
 }
 
 // cause says who is to blame for an error in reading from the server.
@@ -164,27 +174,28 @@ func (x *exchange) cause(err error) traffic.Cause {
 
 func (x *exchange) recordOther(status int) {
 	if !x.unread {
-		x.described.Status = status
-		x.proxy.rec.Record(x.described)
+		e := x.upload.request()
+		e.Status = status
+		x.proxy.rec.Record(e)
 	}
 }
 
 // failed returns the reply for a request that the server did not answer.
 func (x *exchange) failed(err error) *http.Response {
-	status, cause, what := http.StatusBadGateway, traffic.Broken, "got no answer from"
-	if x.conn.Load() == 0 {
+	x.upload.answered(false)
+	status, cause, what := http.StatusBadGateway, x.cause(err), "got no answer from"
+	switch {
+	case x.link == nil && !errors.Is(err, errClientLeft) && x.proxy.closing.Err() == nil:
 		cause, what = traffic.Unreachable, "cannot reach"
-	}
-	if x.req.Context().Err() != nil {
-		if x.id != 0 {
-			x.end(traffic.ClientLeft)
-		}
-		panic(http.ErrAbortHandler)
+	case cause == traffic.ServerEnded:
+		cause = traffic.Broken
 	}
 	hint := "check that the server is running at that address"
 	if errors.As(err, new(*tls.CertificateVerificationError)) {
 		hint = "if the server has a private CA, give its certificate with --target-ca FILE"
 	}
+	// A client knows what to do when a connection that it kept is closed, and a 502 would hide that.
+	passClose := cause == traffic.ClientLeft || errors.Is(err, errHungUp) && x.link.used && x.req.ProtoMajor == 1
 	if errors.As(err, new(*guard.Refusal)) {
 		status = http.StatusForbidden
 	} else {
@@ -192,8 +203,17 @@ func (x *exchange) failed(err error) *http.Response {
 	}
 	if x.id != 0 {
 		x.end(cause)
-	} else {
+	} else if !passClose {
 		x.recordOther(status)
 	}
-	return goproxy.NewResponse(x.req, "text/plain; charset=utf-8", status, x.proxy.explain(err)+"\n")
+	if passClose {
+		x.conn.muted.Store(x.req.ProtoMajor == 1)
+		panic(http.ErrAbortHandler)
+	}
+	resp := goproxy.NewResponse(x.req, "text/plain; charset=utf-8", status, x.proxy.explain(err)+"\n")
+	resp.Header.Set("Content-Length", fmt.Sprint(resp.ContentLength))
+	if x.req.ProtoMajor == 1 {
+		resp.Header.Set("Connection", "close")
+	}
+	return resp
 }

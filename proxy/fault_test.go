@@ -48,7 +48,7 @@ func TestStuckPeersStallNobodyAndLeaveNothingOpen(t *testing.T) {
 	t.Run("warm-up", func(t *testing.T) { newRig(t, "reverse", answer) })
 	before := descriptors()
 	t.Run("stuck", func(t *testing.T) {
-		stuck, freed := make(chan struct{}, 2), make(chan struct{}, 2)
+		stuck, freed := make(chan struct{}, 3), make(chan struct{}, 2)
 		r := newRig(t, "reverse", func(w http.ResponseWriter, r *http.Request) {
 			switch r.URL.Path {
 			case "/hang":
@@ -62,6 +62,9 @@ func TestStuckPeersStallNobodyAndLeaveNothingOpen(t *testing.T) {
 					_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(100 * time.Millisecond))
 				}
 				stuck <- struct{}{}
+			case "/upload":
+				stuck <- struct{}{}
+				fallthrough
 			default:
 				answer(w, r)
 				return
@@ -72,15 +75,16 @@ func TestStuckPeersStallNobodyAndLeaveNothingOpen(t *testing.T) {
 		dial(t, r.proxy, "GET /hang"+rest)
 		dial(t, r.proxy, "GET /flood"+rest)
 		dial(t, r.proxy, "POST /mcp HTTP/1.1\r\nHost: loc")
-		dial(t, r.proxy, "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Length: 30000000\r\n\r\n{")
+		dial(t, r.proxy, "POST /upload HTTP/1.1\r\nHost: localhost\r\nMcp-Method: ping\r\nContent-Length: 30000000\r\n\r\n{")
 		expect(t, dial(t, r.proxy, "CONNECT "+r.server.Listener.Addr().String()+" HTTP/1.1\r\n\r\n"), established)
-		receive(t, stuck)
-		receive(t, stuck)
+		for range cap(stuck) {
+			receive(t, stuck)
+		}
 		equal(t, r.post(ping).text(t), pong)
 
 		r.proxy.Close()
-		equal(t, len(r.all(traffic.KindRequest)), 3)
-		equal(t, len(r.all(traffic.KindClose)), 2)
+		equal(t, len(r.all(traffic.KindRequest)), 4)
+		equal(t, len(r.all(traffic.KindClose)), 3)
 		receive(t, freed)
 		receive(t, freed)
 	})

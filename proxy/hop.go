@@ -6,8 +6,9 @@ import (
 	"maps"
 	"net"
 	"net/http"
-	"net/textproto"
+	"slices"
 	"strings"
+	"unsafe"
 
 	"golang.org/x/net/http/httpguts"
 
@@ -27,23 +28,74 @@ func stripHopByHop(h http.Header) {
 	}
 }
 
-func prepareRequest(h http.Header) {
-	upgrade, trailers := isWebSocket(h), httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
+// prepareRequest leaves the headers as they came, since the link is the client's
+// own. Only what was meant for a proxy, or would make the link unreadable, goes.
+func (x *exchange) prepareRequest() {
+	h := x.req.Header
+	dropImpliedCacheControl(h)
+	upgrade := isWebSocket(h)
+	if !x.twoHops && (upgrade || len(h["Upgrade"]) == 0) {
+		return
+	}
+	trailers := httpguts.HeaderValuesContainsToken(h["Te"], "trailers")
 	stripHopByHop(h)
-	delete(h, "Expect") // the proxy has asked for the body itself
 	if upgrade {
 		h["Connection"], h["Upgrade"] = []string{"Upgrade"}, []string{"websocket"}
+	} else if x.req.Close && x.req.ProtoAtLeast(1, 1) {
+		h["Connection"] = []string{"close"}
 	}
 	if trailers {
 		h["Te"] = []string{"trailers"}
 	}
-	withoutDefault(h, "User-Agent")
 }
 
-func prepareReply(h http.Header) {
-	stripHopByHop(h)
+// prepareReply has net/http write the reply with the headers and the framing that it came in.
+func (x *exchange) prepareReply() {
+	resp, h := x.resp, x.resp.Header
+	dropImpliedCacheControl(h)
+	// goproxy takes a refusal that names WebSocket for a switch to it.
+	if x.twoHops || len(h["Upgrade"]) > 0 {
+		stripHopByHop(h)
+	}
 	withoutDefault(h, "Content-Type")
 	withoutDefault(h, "Date")
+	if x.req.ProtoMajor != 1 {
+		return
+	}
+	if resp.Close {
+		h["Connection"] = []string{"close"}
+	}
+	if len(resp.TransferEncoding) > 0 {
+		h["Transfer-Encoding"] = []string{"chunked"}
+	} else if resp.ContentLength < 0 && resp.Close {
+		h["Transfer-Encoding"] = []string{"identity"} // net/http's word for a body that ends with its connection
+	}
+}
+
+// impliedNoCache is the very string that net/http's parser adds as Cache-Control
+// to a message with "Pragma: no-cache". One that was sent lies elsewhere in memory.
+var impliedNoCache = func() *byte {
+	sample, _ := http.ReadRequest(bufio.NewReader(strings.NewReader("GET / HTTP/1.1\r\nPragma: no-cache\r\n\r\n"))) // it is well-formed
+	return unsafe.StringData(sample.Header.Get("Cache-Control"))
+}()
+
+func dropImpliedCacheControl(h http.Header) {
+	if values := h["Cache-Control"]; len(values) == 1 && values[0] != "" && unsafe.StringData(values[0]) == impliedNoCache {
+		delete(h, "Cache-Control")
+	}
+}
+
+// joined returns the headers of both, and changes neither.
+func joined(h, more http.Header) http.Header {
+	if len(more) == 0 {
+		return h
+	}
+	all := make(http.Header, len(h)+len(more))
+	maps.Copy(all, h)
+	for name, values := range more {
+		all[name] = slices.Concat(all[name], values)
+	}
+	return all
 }
 
 // withoutDefault keeps net/http from adding a header that the sender left out.
@@ -53,17 +105,27 @@ func withoutDefault(h http.Header, name string) {
 	}
 }
 
-func (x *exchange) forward1xx(status int, header textproto.MIMEHeader) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if !x.answered && status != http.StatusContinue {
-		h := x.client.Header()
-		maps.Copy(h, header)
-		stripHopByHop(h)
-		x.client.WriteHeader(status)
-		clear(h)
+// leaveContinueToServer keeps net/http from telling a client to go on with its
+// body, and reports whether the client waits to hear that.
+func (x *exchange) leaveContinueToServer() bool {
+	if x.req.ProtoMajor != 1 || len(x.req.Header["Expect"]) == 0 {
+		return false
 	}
-	return nil
+	x.conn.muted.Store(true)
+	x.client.WriteHeader(http.StatusContinue)
+	x.conn.muted.Store(false)
+	return true
+}
+
+func (x *exchange) forward1xx(status int, header http.Header) {
+	if x.twoHops {
+		stripHopByHop(header)
+	}
+	x.aside = joined(x.aside, header)
+	h := x.client.Header()
+	maps.Copy(h, header)
+	x.client.WriteHeader(status)
+	clear(h)
 }
 
 func isWebSocket(h http.Header) bool {
@@ -73,6 +135,7 @@ func isWebSocket(h http.Header) bool {
 // upgraded records a connection that leaves HTTP, which goproxy then relays.
 func (x *exchange) upgraded() {
 	p := x.proxy
+	x.hijacked = true
 	x.await(false)
 	if !x.unread && (x.id != 0 || p.target == nil || p.isTarget(x.req.URL)) {
 		p.gap("a WebSocket passed the proxy, and its messages are not read", "have the client use Streamable HTTP")

@@ -4,11 +4,12 @@
 // requests, and CONNECT, whose TLS it intercepts under a [CA]. [StartStdio] puts
 // the same tap around a subprocess.
 //
-// The taps are transparent: bytes pass unchanged and at once, and a disconnect
-// is passed on in both directions. The exceptions are hop-by-hop headers and, in
-// reverse mode, addresses that would lead a client past the proxy. Each message
-// is recorded before it is passed on. What cannot be analysed still passes, and
-// is recorded as a gap. Only local hosts and an authorized target are dialled.
+// The taps are transparent. Each client connection has its own connection to the
+// server, nothing is sent twice, bodies pass unchanged and as they arrive, and a
+// close is passed on in both directions; docs/proxy.md lists what still differs.
+// A message is recorded before the bytes that complete it are passed on, and all
+// that a client received is recorded, whole or not. What cannot be analysed still
+// passes, and is recorded as a gap. Only local hosts and an authorized target are dialled.
 package proxy
 
 import (
@@ -19,6 +20,7 @@ import (
 	stdlog "log"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 	"sync"
@@ -42,6 +44,11 @@ type Options struct {
 	AuthorizedBy string
 	// Pass lists hosts, with or without a port, that forward mode reaches unread and unrecorded.
 	Pass []string
+	// Own lists the URLs of the run's other listeners, such as its upstreams. A server
+	// that follows HTTP_PROXY calls them through the proxy, which lets that pass unread.
+	Own []string
+	// HostHeader is the Host that the server sees in reverse mode.
+	HostHeader HostHeader
 	// CA signs the certificates for intercepted TLS. Without one, CONNECT carries plain HTTP only.
 	CA *CA
 	// RootCAs verifies servers; nil means the system's roots.
@@ -64,16 +71,18 @@ type Proxy struct {
 	opts   Options
 	target *url.URL // nil without reverse mode
 	pass   []passHost
+	own    []netip.AddrPort
 	guard  *guard.Guard
 
 	listener net.Listener
 	tunnels  *tunnels
 	server   *http.Server
 	relay    *goproxy.ProxyHttpServer
-	pool     pool
-	// unread carries plain requests to the hosts in Pass.
-	unread *http.Transport
+	// dialUnread dials the hosts in Pass and Own, which the guard does not know.
+	dialUnread func(ctx context.Context, network, addr string) (net.Conn, error)
 
+	clients   sync.Map // of *clientConn
+	host      hostDoubt
 	conns     atomic.Uint64
 	endpoints endpoints
 	open      open
@@ -102,6 +111,12 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 	if p.pass, err = parsePass(opts.Pass, p.target); err != nil {
 		return nil, err
 	}
+	if p.own, err = parseOwn(opts.Own); err != nil {
+		return nil, err
+	}
+	if h := opts.HostHeader; h != "" && h != TargetHost && h != ClientHost {
+		return nil, fmt.Errorf("the Host header cannot be %.40q\nhint: choose target or client", h)
+	}
 	if p.listener, err = guard.Listen(opts.Listen, opts.AllowRemote); err != nil {
 		return nil, err
 	}
@@ -112,11 +127,10 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 
 	p.closing, p.stop = context.WithCancel(context.Background())
 	p.tunnels = newTunnels(p.listener.Addr())
-	p.unread = p.guard.Transport(opts.RootCAs)
-	if p.unread.DialContext = network.Dial; network.Dial == nil {
-		p.unread.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
+	if p.dialUnread = network.Dial; network.Dial == nil {
+		p.dialUnread = (&net.Dialer{Timeout: dialTimeout}).DialContext
 	}
-	p.relay, p.pool.dial = p.newRelay(), p.dial
+	p.relay = p.newRelay()
 	p.server = &http.Server{
 		Handler:                      http.HandlerFunc(p.route),
 		ReadHeaderTimeout:            headerTimeout,
@@ -125,13 +139,13 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     stdlog.New(libraryLog{&p.tap}, "", 0),
 		BaseContext:                  func(net.Listener) context.Context { return p.closing },
-		ConnContext:                  withTunnel,
+		ConnContext:                  withClient,
+		ConnState:                    setState,
 		Protocols:                    new(http.Protocols),
 	}
 	p.server.Protocols.SetHTTP1(true)
-	p.server.Protocols.SetHTTP2(true)
-	p.server.Protocols.SetUnencryptedHTTP2(true)
-	for _, l := range []net.Listener{p.listener, p.tunnels} {
+	p.server.Protocols.SetUnencryptedHTTP2(true) // the server never sees TLS, which ends in a tunnel
+	for _, l := range []net.Listener{clientListener{p.listener, p}, p.tunnels} {
 		p.serving.Go(func() {
 			if err := p.server.Serve(l); !errors.Is(err, http.ErrServerClosed) && !errors.Is(err, net.ErrClosed) {
 				p.gap("the proxy stopped accepting connections: "+err.Error(), "start it again")
@@ -143,12 +157,8 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 
 func (p *Proxy) newRelay() *goproxy.ProxyHttpServer {
 	relay := goproxy.NewProxyHttpServer()
-	relay.Tr = p.guard.Transport(p.opts.RootCAs)
-	relay.Tr.DialContext = p.dial
-	relay.Tr.IdleConnTimeout, relay.Tr.MaxResponseHeaderBytes = idleTimeout, maxReplyHeaders
-	relay.ConnectDial = nil // it would follow HTTPS_PROXY, past the guard
-	relay.KeepAcceptEncoding = true
-	relay.KeepHeader = true // the exchange strips hop-by-hop headers itself
+	relay.Tr, relay.ConnectDial = nil, nil // goproxy dials nothing: these would follow HTTPS_PROXY, past the guard
+	relay.KeepHeader = true                // the exchange decides which headers pass
 	relay.Logger = stdlog.New(libraryLog{&p.tap}, "", 0)
 	relay.CertStore = newCertStore()
 	relay.OnRequest().HandleConnectFunc(func(host string, _ *goproxy.ProxyCtx) (*goproxy.ConnectAction, string) {
@@ -159,24 +169,6 @@ func (p *Proxy) newRelay() *goproxy.ProxyHttpServer {
 		return r, nil
 	})
 	return relay
-}
-
-// numbered is a connection to the server, with its Event.Conn.
-type numbered struct {
-	net.Conn
-	n uint64
-}
-
-func (p *Proxy) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	conn, err := p.guard.DialContext(ctx, network, addr)
-	if err != nil {
-		return nil, err
-	}
-	if conn.RemoteAddr().String() == p.Addr() {
-		conn.Close()
-		return nil, fmt.Errorf("%s is the proxy itself", addr)
-	}
-	return &numbered{conn, p.conns.Add(1)}, nil
 }
 
 // Addr returns the host and port at which a client on this machine reaches the proxy.
@@ -201,8 +193,9 @@ func (p *Proxy) URL() string {
 
 // CloseIdleConnections makes the next requests go to the server on fresh connections.
 func (p *Proxy) CloseIdleConnections() {
-	p.pool.closeIdle(0)
-	p.relay.Tr.CloseIdleConnections()
+	for c := range p.clients.Range {
+		c.(*clientConn).closeIdleLinks()
+	}
 }
 
 // Shutdown stops accepting connections, waits until the open requests are
@@ -221,10 +214,12 @@ func (p *Proxy) Close() error {
 	p.listener.Close()
 	p.tunnels.Close()
 	p.server.Close()
+	for c := range p.clients.Range {
+		c.(*clientConn).Close() // net/http has let go of some
+	}
 	p.serving.Wait()
 	p.open.close()
-	p.CloseIdleConnections()
-	p.unread.CloseIdleConnections()
+	p.reportHost()
 	return nil
 }
 

@@ -108,7 +108,7 @@ func TestQuietStreamOpensAndEachEventPassesAtOnce(t *testing.T) {
 func TestServerDyingIsNoCleanEnd(t *testing.T) {
 	for name, c := range map[string]struct{ kind, sent, shape string }{
 		"between events": {"text/event-stream", "data: {}\n\n", "request response message close:broken"},
-		"in an event":    {"text/event-stream", "data: {", "request response gap close:broken"},
+		"in an event":    {"text/event-stream", "data: {", "request response gap message close:broken"},
 		"in a message":   {"application/json", `{"jsonrpc":`, "request gap response close:broken"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -246,7 +246,7 @@ func TestEnvironmentProxyIsIgnored(t *testing.T) {
 	r := newRig(t, "tls", answer)
 	equal(t, r.post(ping).text(t), pong)
 	// Go never proxies loopback, so only this shows that other hosts are dialled directly too.
-	equal(t, r.proxy.relay.Tr.Proxy == nil && r.proxy.unread.Proxy == nil && r.proxy.relay.ConnectDial == nil, true)
+	equal(t, r.proxy.relay.Tr == nil && r.proxy.relay.ConnectDial == nil, true)
 }
 
 func TestConnectionsToTheServerAreReused(t *testing.T) {

@@ -1,12 +1,10 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -17,12 +15,15 @@ import (
 
 var errClientLeft = errors.New("the client left")
 
-const bufferSize = 32 << 10
-
-var buffers = sync.Pool{New: func() any { return new([bufferSize]byte) }}
-
 func (x *exchange) Read(b []byte) (int, error) { return x.body.Read(b) }
-func (x *exchange) Close() error               { return x.body.Close() }
+
+// Close leaves an HTTP/1 body alone, since closing one reads it to its end.
+func (x *exchange) Close() error {
+	if x.link.h2 == nil {
+		return nil
+	}
+	return x.body.Close()
+}
 
 // WriteTo relays the reply's body. It writes to the client itself, since
 // goproxy's writer flushes for some streams only.
@@ -36,7 +37,7 @@ func (x *exchange) WriteTo(io.Writer) (int64, error) {
 	default:
 		err = x.relayMessage()
 	}
-	if !errors.Is(err, io.EOF) {
+	if x.replied = errors.Is(err, io.EOF); !x.replied {
 		// Returning would make a broken reply look complete to the client.
 		_ = x.send(nil, true)
 		panic(http.ErrAbortHandler)
@@ -100,7 +101,7 @@ func (x *exchange) relayOther() error {
 		x.await(x.awaited && !x.isStream())
 		return x.copyRest()
 	}
-	return x.hold(maxDocument, func(raw []byte, _ error) {
+	return x.relayWhole(maxDocument, func() {}, func(raw []byte, _ error) {
 		if decoded, err := wire.Decode(x.resp.Header.Get("Content-Encoding"), raw); err == nil {
 			x.proxy.rec.Redact(string(decoded)) // which learns the tokens in it
 			x.checkResource(decoded)
@@ -111,123 +112,189 @@ func (x *exchange) relayOther() error {
 
 // relayMessage relays a reply that is one message.
 func (x *exchange) relayMessage() error {
-	p := x.proxy
-	err := x.hold(wire.MaxMessage, func(raw []byte, err error) {
-		var decoded []byte
-		whole := errors.Is(err, io.EOF)
-		switch {
-		case whole:
-			if decoded, err = wire.Decode(x.resp.Header.Get("Content-Encoding"), raw); err != nil {
-				p.unreadable(err)
+	// A client can use a new session or cookie before it has the body. If such a
+	// head has to go first, it is recorded as a stream's is.
+	h, headRecorded := x.resp.Header, false
+	headFirst := func() {
+		grants := len(h["Set-Cookie"]) > 0 || h.Get("Mcp-Session-Id") != "" && x.req.Header.Get("Mcp-Session-Id") == ""
+		if !headRecorded && grants && x.resp.StatusCode < http.StatusMultipleChoices {
+			headRecorded = true
+			x.record(x.response(nil))
+		}
+	}
+	err := x.relayWhole(wire.MaxMessage, headFirst, func(raw []byte, err error) {
+		decoded, whole := x.decode(raw, err)
+		var e *traffic.Event
+		if headRecorded {
+			e = &traffic.Event{Kind: traffic.KindMessage}
+			x.proxy.fill(e, decoded)
+		} else {
+			if x.ended = errors.Is(err, io.EOF); x.ended {
+				x.aside = joined(x.aside, x.resp.Trailer)
 			}
-		case err == nil:
-			p.unreadable(wire.ErrTooLarge)
-		case len(raw) > 0 && x.cause(err) == traffic.Broken:
-			p.gap(tornMessage, tornMessageFix)
+			e = x.response(decoded)
+			e.Done = x.ended
 		}
-		e := x.response(decoded)
-		if len(e.Body) > 0 && (isText(e.Body) || !wire.IsJSONRPC(e.Body)) && x.owesMessage() {
-			p.gap("the server answered a request with something that is not JSON-RPC", "check that the target is the server's MCP endpoint")
+		if whole && len(e.Body) > 0 && (isText(e.Body) || !wire.IsJSONRPC(e.Body)) && x.owesMessage() {
+			x.proxy.gap(notJSONRPC, notJSONRPCFix)
 		}
-		e.Done, x.ended = whole, whole
-		p.rec.Record(e)
+		if !headRecorded || len(e.Body) > 0 {
+			x.record(e)
+		}
 	})
 	if !x.ended {
-		x.end(x.cause(err))
+		x.endBy(err)
 	}
 	return err
+}
+
+// decode returns all that can be read of a reply that ended with err, and
+// records a gap for what cannot.
+func (x *exchange) decode(raw []byte, err error) (decoded []byte, whole bool) {
+	p, coding := x.proxy, x.resp.Header.Get("Content-Encoding")
+	switch {
+	case errors.Is(err, wire.ErrTooLarge):
+	case err == nil || errors.Is(err, io.EOF):
+		decoded, err = wire.Decode(coding, raw)
+		whole = true
+	default:
+		if len(raw) > 0 && x.cause(err) == traffic.Broken {
+			p.gap(tornMessage, tornMessageFix)
+		}
+		decoded, err = wire.DecodeStart(coding, raw)
+	}
+	if err != nil {
+		p.unreadable(err)
+	}
+	return decoded, whole
 }
 
 const (
 	tornMessage    = "the server broke off in the middle of a message"
 	tornMessageFix = "look in the server's log for a crash"
+	notJSONRPC     = "the server answered a request with something that is not JSON-RPC"
+	notJSONRPCFix  = "check that the target is the server's MCP endpoint"
 )
 
 // owesMessage reports whether the reply has to be JSON-RPC. A refusal or an
 // acknowledgment may be any text, and is searched as such.
 func (x *exchange) owesMessage() bool {
-	request := x.described.Body
+	described := x.upload.request()
+	request := described.Body
 	if len(request) > 0 && request[0] == '[' {
 		request = request[1:]
 	}
-	return x.resp.StatusCode == http.StatusOK && x.described.Transport != traffic.SSE &&
+	return x.resp.StatusCode == http.StatusOK && described.Transport != traffic.SSE &&
 		gjson.GetBytes(request, "id").Exists() && gjson.GetBytes(request, "method").Exists()
 }
 
 func (x *exchange) response(body []byte) *traffic.Event {
-	e := x.proxy.rec.DescribeResponse(x.resp.StatusCode, x.resp.Header, body)
-	e.Exchange, e.Conn = x.id, x.conn.Load()
+	e := x.proxy.rec.DescribeResponse(x.resp.StatusCode, joined(x.resp.Header, x.aside), body)
+	e.Conn, x.aside = x.link.n, nil
+	x.watchHost(body)
 	return e
 }
 
-// slowReply is how long a reply may take to arrive whole before its first part is passed on.
-const slowReply = 20 * time.Millisecond
+// gather is how long a reply's head waits for the start of its body, and a whole
+// message for the end of its reply, so that an ordinary reply is one event.
+const gather = 20 * time.Millisecond
 
-// hold reads the body, shows it to record and then relays it. The error that
-// record gets is io.EOF for a whole body and nil for one past the limit. A reply
-// that is slow to come is passed on meanwhile, short of what could complete it.
-func (x *exchange) hold(limit int, record func(raw []byte, err error)) (err error) {
-	stated := x.resp.ContentLength
-	if stated > int64(limit) {
-		record(nil, nil)
+// relayWhole relays the body as it arrives, and calls record once, before the
+// client has all of it. The error that record gets is io.EOF at the body's end,
+// nil for a whole message whose end lags, and otherwise says why it is cut.
+// Ahead is called whenever something passes before that.
+func (x *exchange) relayWhole(limit int, ahead func(), record func(raw []byte, err error)) error {
+	if x.resp.ContentLength > int64(limit) {
+		record(nil, wire.ErrTooLarge)
 		return x.copyRest()
 	}
-	pooled := buffers.Get().(*[bufferSize]byte)
-	defer buffers.Put(pooled)
-	h := &held{exchange: x, buf: pooled[:0]}
-	if !x.arrived {
-		defer time.AfterFunc(slowReply, h.slow).Stop()
+	m := newMessage(x.resp.ContentLength)
+	defer m.free()
+	var sent int
+	var whole, recorded bool
+	var left error
+	pass := func() {
+		if recorded = whole; whole {
+			record(m.buf, nil)
+		} else {
+			ahead()
+		}
+		left, sent = x.send(m.buf[sent:], true), len(m.buf)
 	}
-	for buf := h.buf; err == nil && len(buf) <= limit; {
-		buf = withRoom(buf, stated, limit)
-		var n int
-		n, err = x.body.Read(buf[len(buf):cap(buf)])
-		buf = buf[:len(buf)+n]
-		h.grown(buf, err != nil || len(buf) > limit)
+	for gathering := true; ; {
+		size := 2 * bufferSize
+		if m.stated >= 0 {
+			size = min(size, max(1, int(m.stated)-len(m.buf)))
+		} else if len(m.buf) < bufferSize {
+			size = 4 << 10
+		}
+		m.reserve(size)
+		room, stop := m.buf[len(m.buf):][:size], func() {}
+		if gathering {
+			stop = unlessSoon(pass)
+		}
+		n, err := x.body.Read(room)
+		if stop(); recorded {
+			return x.relayAfterMessage(room[:n], err)
+		}
+		m.buf = m.buf[:len(m.buf)+n]
+		if err == nil && len(m.buf) > limit {
+			err = wire.ErrTooLarge
+		}
+		if err == nil {
+			gathering = !whole && m.isWhole(n)
+			if whole = gathering || whole && isBlank(room[:n]); !gathering {
+				pass()
+			}
+			if err = left; recorded {
+				return x.relayAfterMessage(nil, err)
+			}
+		}
+		if err == nil {
+			continue
+		}
+		record(m.buf, err)
+		if left = x.send(m.buf[sent:], false); left != nil {
+			return left
+		}
+		if errors.Is(err, wire.ErrTooLarge) {
+			return x.copyRest()
+		}
+		return err
 	}
-
-	record(h.buf, err)
-	if sendErr := x.send(h.buf[h.sent:], false); sendErr != nil {
-		return sendErr
-	}
-	if err == nil {
-		return x.copyRest()
-	}
-	return err
 }
 
-// held is a reply that is being read. The exchange's lock guards it.
-type held struct {
-	*exchange
-	buf            []byte
-	sent           int
-	isSlow, isOver bool
-}
-
-func (h *held) slow() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.isSlow = true
-	h.release()
-}
-
-func (h *held) grown(buf []byte, over bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.buf, h.isOver = buf, over
-	h.release()
-}
-
-func (h *held) release() {
-	if !h.isSlow || h.isOver {
-		return
+// unlessSoon calls f on another goroutine, unless stop is called within gather.
+// Once stop has returned, f is not running.
+func unlessSoon(f func()) (stop func()) {
+	done := make(chan struct{})
+	timer := time.AfterFunc(gather, func() {
+		defer close(done)
+		f()
+	})
+	return func() {
+		if !timer.Stop() {
+			<-done
+		}
 	}
-	until := len(h.buf)
-	media, _, _ := strings.Cut(h.resp.Header.Get("Content-Type"), ";")
-	if text := bytes.TrimRight(h.buf[h.sent:], " \t\r\n"); strings.EqualFold(media, "application/json") && len(text) > 0 {
-		until = h.sent + len(text) - 1
+}
+
+// relayAfterMessage relays what follows a recorded message, starting with the
+// result of a read. Anything but space is a gap.
+func (x *exchange) relayAfterMessage(chunk []byte, err error) error {
+	watching := x.id != 0
+	pass := func(chunk []byte, err error) error {
+		if watching && !isBlank(chunk) {
+			watching = false
+			x.proxy.gap(notJSONRPC, notJSONRPCFix)
+		}
+		return x.send(chunk, err == nil)
 	}
-	// A client that has left cancels the read as well.
-	_ = h.send(h.buf[h.sent:until], true)
-	h.sent = until
+	if left := pass(chunk, err); left != nil {
+		return left
+	}
+	if err != nil {
+		return err
+	}
+	return x.pump(pass)
 }

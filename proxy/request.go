@@ -1,52 +1,216 @@
 package proxy
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"net/http"
 	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
-// readRequest buffers the body, which net/http would otherwise close when the
-// reply starts, and records the request if it is MCP. It returns the body's size.
-func (x *exchange) readRequest() (size int64) {
-	p, req := x.proxy, x.req
-	var raw []byte
-	if req.ContentLength != 0 && req.ContentLength <= wire.MaxMessage {
-		var err error
-		if raw, err = readAtMost(req.Body, req.ContentLength, wire.MaxMessage); err != nil {
-			panic(http.ErrAbortHandler) // the client left, and the server has seen nothing
+const (
+	// maxUnsent is the largest body that is recorded of a request that reached no server.
+	maxUnsent = 16 << 10
+	// maxEarly bounds the events of a reply that wait for their request, in bytes.
+	maxEarly = 1 << 20
+)
+
+var (
+	errUnfinished = errors.New("the request was not finished")
+	errUnsent     = errors.New("the request reached no server")
+)
+
+// upload is a request's body on its way to the server. It records the request
+// before it gives up the bytes that complete it. A reply can start sooner than
+// that, and its events then wait here, so that they follow their request.
+type upload struct {
+	x       *exchange
+	trailer *http.Header // filled at the body's end
+
+	reading sync.Mutex
+	over    atomic.Bool // it has been read to its end
+
+	mu        sync.Mutex
+	body      *message // nil once the request is described
+	limit     int
+	described *traffic.Event // a KindRequest, or a KindOther that awaits its status
+	checkRest bool           // it was recorded as whole before its end
+	early     []*traffic.Event
+	earlySize int
+}
+
+func newUpload(x *exchange, trailer *http.Header) *upload {
+	u := &upload{x: x, trailer: trailer, limit: wire.MaxMessage}
+	if !x.unread {
+		u.body = newMessage(x.req.ContentLength)
+	}
+	return u
+}
+
+func (u *upload) isOver() bool { return u.over.Load() }
+
+func (u *upload) Read(b []byte) (n int, err error) {
+	u.reading.Lock()
+	defer u.reading.Unlock()
+	if u.isOver() || u.x.req.ContentLength == 0 {
+		err = io.EOF
+	} else {
+		n, err = u.x.req.Body.Read(b)
+	}
+	ended := errors.Is(err, io.EOF)
+	u.over.Store(ended)
+
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	switch m := u.body; {
+	case m == nil:
+		if u.checkRest && !isBlank(b[:n]) {
+			u.checkRest = false
+			u.x.proxy.gap(notJSONRequest, notJSONRequestFix)
+		}
+	case max(m.stated, int64(len(m.buf)+n)) > int64(u.limit):
+		if m.buf = m.buf[:0]; u.limit == maxUnsent {
+			u.describe(errUnsent)
+		} else {
+			u.describe(wire.ErrTooLarge)
+		}
+	default:
+		if m.add(b[:n]); ended || m.isWhole(n) {
+			u.describe(nil)
+			u.checkRest = u.described.Kind == traffic.KindRequest
+		} else if err != nil {
+			u.describe(errUnfinished)
 		}
 	}
-	size = max(req.ContentLength, int64(len(raw)))
-	decoded, err := wire.Decode(req.Header.Get("Content-Encoding"), raw)
-	switch {
-	case size > wire.MaxMessage:
-		// This body is still being sent when the reply may start.
-		_ = http.NewResponseController(x.client).EnableFullDuplex()
-		req.Body, err = io.NopCloser(io.MultiReader(bytes.NewReader(raw), req.Body)), wire.ErrTooLarge
-	case len(raw) == 0:
-		req.Body, req.ContentLength, req.TransferEncoding = nil, 0, nil
-	default:
-		req.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(raw)), nil }
-		req.Body, _ = req.GetBody()
-	}
+	return n, err
+}
 
-	if !x.isMCP(decoded, err != nil) {
-		x.described = p.rec.Describe(traffic.KindOther, req.Method, req.URL, req.Header, decoded)
-		return size
+// learnCaller shows the recorder the request's credentials, which the server can
+// repeat or pass on before it has the body.
+func (u *upload) learnCaller() {
+	if req := u.x.req; !u.x.unread {
+		u.x.proxy.rec.Describe(traffic.KindOther, req.Method, req.URL, req.Header, nil)
 	}
-	x.begin(decoded)
-	if err != nil {
+}
+
+// drain reads what the client still sends within a time, for the record only.
+// Afterwards an HTTP/1 connection is of no more use.
+func (u *upload) drain(within time.Duration) {
+	// However the reading ends, the request is recorded as far as it came.
+	_ = http.NewResponseController(u.x.client).SetReadDeadline(time.Now().Add(within))
+	_, _ = io.Copy(io.Discard, u)
+}
+
+// discard records a request that will reach no server. Its body can tell nobody
+// anything, so a large one is not kept.
+func (u *upload) discard() {
+	u.limit = maxUnsent
+	u.drain(dialTimeout)
+}
+
+const (
+	notJSONRequest    = "a client sent a message that is not JSON"
+	notJSONRequestFix = "find out which client sends it, and leave it out of the run"
+)
+
+// describe records the request if it is MCP. flaw says why the body is not all
+// there. The caller holds u.mu.
+func (u *upload) describe(flaw error) {
+	x, p, m := u.x, u.x.proxy, u.body
+	u.body = nil
+	defer m.free()
+	header := x.req.Header
+	if u.isOver() {
+		header = joined(header, *u.trailer)
+	}
+	decode := wire.Decode
+	if flaw != nil {
+		decode = wire.DecodeStart
+	}
+	decoded, err := decode(header.Get("Content-Encoding"), m.buf)
+	if x.id == 0 && !x.isMCP(decoded, flaw != nil || err != nil) {
+		u.described = p.rec.Describe(traffic.KindOther, x.req.Method, x.req.URL, header, decoded)
+		return
+	}
+	u.begin(header, decoded)
+	switch {
+	case errors.Is(flaw, wire.ErrTooLarge):
+		p.unreadable(flaw)
+	case flaw != nil:
+	case err != nil:
 		p.unreadable(err)
-	} else if isText(x.described.Body) {
-		p.gap("a client sent a message that is not JSON", "find out which client sends it, and leave it out of the run")
+	case isText(u.described.Body):
+		p.gap(notJSONRequest, notJSONRequestFix)
 	}
-	return size
+	for _, e := range u.early {
+		p.rec.Record(e)
+	}
+	u.early = nil
+}
+
+func (u *upload) begin(header http.Header, body []byte) {
+	x, p := u.x, u.x.proxy
+	e := p.rec.Describe(traffic.KindRequest, x.req.Method, x.req.URL, header, body)
+	if e.Session == "" && x.req.Method == http.MethodPost {
+		if e.Session = p.endpoints.session(x.req.URL); e.Session != "" {
+			e.Transport = traffic.SSE
+		}
+	}
+	if x.id == 0 {
+		x.id = p.rec.NextExchange()
+	}
+	u.described, e.Exchange = e, x.id
+	p.rec.Record(e)
+}
+
+// answered settles whether the exchange is MCP, now that its reply begins.
+// After it, the exchange's id no longer changes.
+func (u *upload) answered(withStream bool) {
+	x := u.x
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	switch {
+	case u.body == nil:
+	case x.isMCP(u.body.buf, true):
+		x.id = x.proxy.rec.NextExchange()
+	default:
+		u.describe(errUnfinished)
+	}
+	if x.id == 0 && !x.unread && x.req.Method == http.MethodGet && withStream {
+		u.begin(x.req.Header, nil) // a stream was not asked for by name, but it is one
+	}
+}
+
+// request returns the request's event, which is empty while its body is still coming.
+func (u *upload) request() *traffic.Event {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.described == nil {
+		return new(traffic.Event)
+	}
+	return u.described
+}
+
+// record records an event of the reply, after its request.
+func (x *exchange) record(e *traffic.Event) {
+	const perEvent = 1 << 10
+	u := x.upload
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if e.Exchange = x.id; u.body == nil {
+		x.proxy.rec.Record(e)
+		return
+	}
+	u.early = append(u.early, e)
+	if u.earlySize += perEvent + len(e.Body); u.earlySize > maxEarly {
+		u.describe(errUnfinished)
+		x.proxy.gap("the server sent a long reply before the request was whole", "have the client send each message at once")
+	}
 }
 
 func (x *exchange) isMCP(body []byte, unreadable bool) bool {
@@ -60,49 +224,4 @@ func (x *exchange) isMCP(body []byte, unreadable bool) bool {
 	return p.isTarget(req.URL) && strings.Trim(req.URL.Path, "/") == strings.Trim(p.target.Path, "/") ||
 		p.endpoints.session(req.URL) != "" ||
 		unreadable && strings.Contains(req.Header.Get("Content-Type"), "json")
-}
-
-func (x *exchange) begin(body []byte) {
-	p, req := x.proxy, x.req
-	e := p.rec.Describe(traffic.KindRequest, req.Method, req.URL, req.Header, body)
-	if e.Session == "" && req.Method == http.MethodPost {
-		if e.Session = p.endpoints.session(req.URL); e.Session != "" {
-			e.Transport = traffic.SSE
-		}
-	}
-	x.id, x.described = p.rec.NextExchange(), e
-	e.Exchange = x.id
-	p.rec.Record(e)
-}
-
-// readAtMost reads up to one byte more than limit. It believes a stated size only
-// as far as bytes arrive, so that a header alone cannot claim memory.
-func readAtMost(from io.Reader, stated int64, limit int) ([]byte, error) {
-	size := min(stated+1, 64<<10)
-	if stated < 0 {
-		size = 1024
-	}
-	buf := make([]byte, 0, size)
-	for len(buf) <= limit {
-		buf = withRoom(buf, stated, limit)
-		n, err := from.Read(buf[len(buf):cap(buf)])
-		if buf = buf[:len(buf)+n]; errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return buf, err
-		}
-	}
-	return buf, nil
-}
-
-// withRoom grows a full buffer, to no more than one byte past the stated size or the limit.
-func withRoom(buf []byte, stated int64, limit int) []byte {
-	if len(buf) < cap(buf) {
-		return buf
-	}
-	size := min(4*cap(buf), limit+1)
-	if stated >= int64(len(buf)) {
-		size = int(min(int64(size), stated+1))
-	}
-	return append(make([]byte, 0, size), buf...)
 }

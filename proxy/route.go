@@ -1,11 +1,14 @@
 package proxy
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -22,7 +25,9 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	defer p.open.handlers.Done()
 
 	to := *r.URL
-	tunnel, tunnelled := r.Context().Value(tunnelKey{}).(*url.URL)
+	conn := r.Context().Value(clientKey{}).(*clientConn)
+	conn.multiplexed.Store(r.ProtoMajor > 1)
+	tunnel, tunnelled := conn.tunnel, conn.tunnel != nil
 	if r.Method == http.MethodConnect {
 		if tunnelled || r.ProtoMajor != 1 {
 			p.refuse(w, http.StatusMethodNotAllowed, errors.New("CONNECT works only in HTTP/1.1, and not inside a tunnel"))
@@ -42,7 +47,7 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 
-	x := &exchange{proxy: p, client: w}
+	x := &exchange{proxy: p, conn: conn, client: w}
 	err := guard.CheckOrigin(r)
 	switch {
 	case err != nil:
@@ -54,11 +59,8 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 			p.refuse(w, http.StatusBadRequest, errors.New("this proxy has no target\nhint: start it with --target URL, or use it as HTTP_PROXY"))
 			return
 		}
-		x.dialled = r.Host
+		x.dialled, host = cmp.Or(r.Host, p.Addr()), p.hostFor(r)
 		to.Scheme, to.Host = p.target.Scheme, p.target.Host
-		if !keepsHost(p.target, r.Host) {
-			host = p.target.Host
-		}
 	case to.Scheme != "http" && to.Scheme != "https":
 		p.refuse(w, http.StatusBadRequest, errors.New("only http and https URLs are proxied"))
 		return
@@ -72,14 +74,6 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	x.serve(r, &to, host)
-}
-
-// keepsHost reports whether the server should see the Host that the client sent,
-// so that its own rebinding check works and the URLs it makes lead to the proxy.
-// A server with a name of its own may be routed by that name.
-func keepsHost(target *url.URL, host string) bool {
-	name := target.Hostname()
-	return guard.IsLoopback(name) && !strings.Contains(strings.ToLower(name), ".localhost") && guard.IsLoopback((&url.URL{Host: host}).Hostname())
 }
 
 func (p *Proxy) checkConnect(r *http.Request) error {
@@ -99,15 +93,38 @@ func (p *Proxy) checkConnect(r *http.Request) error {
 // isSelf reports whether a URL is the proxy's own, as it is for a client that
 // has both the reverse URL and HTTP_PROXY.
 func (p *Proxy) isSelf(u *url.URL) bool {
-	own := p.listener.Addr().(*net.TCPAddr)
+	return leadsTo(u, p.listener.Addr().(*net.TCPAddr).AddrPort())
+}
+
+// leadsTo reports whether a URL names a listener of this machine, by any of its names.
+func leadsTo(u *url.URL, listener netip.AddrPort) bool {
 	host, port, _ := net.SplitHostPort(guard.HostPort(u))
-	if port != strconv.Itoa(own.Port) {
+	if port != strconv.Itoa(int(listener.Port())) {
 		return false
 	}
-	if ip := net.ParseIP(host); ip != nil && !ip.IsUnspecified() && !own.IP.IsUnspecified() {
-		return ip.Equal(own.IP)
+	own := listener.Addr().Unmap()
+	if ip, err := netip.ParseAddr(host); err == nil && !ip.IsUnspecified() && !own.IsUnspecified() {
+		return ip.Unmap() == own
 	}
 	return guard.IsLoopback(host)
+}
+
+// parseOwn returns the addresses of the listeners in Options.Own.
+func parseOwn(urls []string) ([]netip.AddrPort, error) {
+	var list []netip.AddrPort
+	for _, given := range urls {
+		u, err := guard.ParseURL(given)
+		if err != nil {
+			return nil, fmt.Errorf("own listener: %w", err)
+		}
+		host, port, _ := net.SplitHostPort(guard.HostPort(u))
+		if _, err := netip.ParseAddr(host); err != nil {
+			host = "127.0.0.1"
+		}
+		addr, _ := netip.ParseAddrPort(net.JoinHostPort(host, port)) // both parts have been checked
+		list = append(list, addr)
+	}
+	return list, nil
 }
 
 func (p *Proxy) refuse(w http.ResponseWriter, status int, err error) {
@@ -152,13 +169,10 @@ func (h passHost) matches(u *url.URL) bool {
 	return host == h.host && (h.port == "" || h.port == port)
 }
 
+// passes reports whether a URL is reached unread and unrecorded.
 func (p *Proxy) passes(u *url.URL) bool {
-	for _, h := range p.pass {
-		if h.matches(u) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(p.pass, func(h passHost) bool { return h.matches(u) }) ||
+		slices.ContainsFunc(p.own, func(listener netip.AddrPort) bool { return leadsTo(u, listener) })
 }
 
 // isTarget reports whether a URL leads to the target's server, by any of a loopback server's names.

@@ -44,6 +44,7 @@ type Stdio struct {
 	reading sync.Mutex
 	output  lines
 	ended   bool
+	cut     bool // the last line was cut short by Close
 }
 
 // StartStdio starts a server in a process group of its own. The caller must Close it.
@@ -111,7 +112,7 @@ func (s *Stdio) received(line []byte, tooLarge bool) {
 	e := &traffic.Event{Kind: traffic.KindMessage, Exchange: s.stream}
 	if tooLarge {
 		s.unreadable(wire.ErrTooLarge)
-	} else if s.fill(e, line); isText(e.Body) {
+	} else if s.fill(e, line); isText(e.Body) && !s.cut {
 		s.gap("the server printed a line that is not JSON", "have it log to standard error, and keep standard output for MCP")
 	}
 	if len(e.Body) > 0 {
@@ -126,9 +127,8 @@ func (s *Stdio) end() {
 	}
 	s.ended = true
 	cause := s.process.cause()
-	if cause != traffic.ClientLeft {
-		s.output.finish(s.received)
-	}
+	s.cut = cause == traffic.ClientLeft
+	s.output.finish(s.received)
 	s.rec.Record(&traffic.Event{Kind: traffic.KindClose, Exchange: s.stream, Cause: cause})
 }
 

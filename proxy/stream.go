@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"regexp"
 
 	"github.com/tidwall/gjson"
 
@@ -17,17 +18,21 @@ import (
 type stream struct {
 	*exchange
 	parser sse.Parser
-	// opening holds back an event that may be an endpoint to rewrite.
-	opening  []byte
-	mayRoute bool
-	endpoint string // the key of this stream's endpoint in Proxy.endpoints
+	// opening holds back what may be the URL of an endpoint to rewrite.
+	opening     []byte
+	mayRoute    bool
+	cut         bool // the stream stopped inside the event that is being recorded
+	comments    int  // the bytes of comments that wait for an event
+	lastComment string
+	endpoint    string // the key of this stream's endpoint in Proxy.endpoints
 }
 
 func (x *exchange) relayStream() error {
 	s := &stream{exchange: x}
 	defer func() { x.proxy.endpoints.remove(s.endpoint) }()
-	x.proxy.rec.Record(x.response(nil))
-	if x.req.Method == http.MethodGet || gjson.GetBytes(x.described.Body, "method").Str == "subscriptions/listen" {
+	s.parser.OnComment = s.comment
+	x.record(x.response(nil))
+	if x.req.Method == http.MethodGet || gjson.GetBytes(x.upload.request().Body, "method").Str == "subscriptions/listen" {
 		x.await(false)
 	}
 
@@ -45,6 +50,9 @@ func (x *exchange) relayStream() error {
 	return err
 }
 
+// absoluteURL finds where one starts, or may be about to.
+var absoluteURL = regexp.MustCompile(`(?i)http|h(tt?)?$`)
+
 // pass records the events that a chunk completes, and then sends it.
 func (s *stream) pass(chunk []byte, err error) error {
 	const maxOpening = 16 << 10
@@ -55,10 +63,13 @@ func (s *stream) pass(chunk []byte, err error) error {
 	s.feed(chunk)
 	if routing {
 		s.mayRoute = s.mayRoute && len(s.opening) < maxOpening
+		free := len(s.opening)
 		if s.mayRoute && s.parser.Pending() && err == nil {
-			return nil
+			if at := absoluteURL.FindIndex(s.opening); at != nil {
+				free = at[0]
+			}
 		}
-		chunk, s.opening = s.opening, nil
+		chunk, s.opening = s.opening[:free], bytes.Clone(s.opening[free:])
 	}
 	if err != nil {
 		s.finish(err)
@@ -73,27 +84,52 @@ func (s *stream) feed(chunk []byte) {
 	}
 }
 
+// finish records the last event even if it lacks its blank line, since the client has it.
 func (s *stream) finish(err error) {
 	if s.ended {
 		return
 	}
 	cause := s.cause(err)
-	if s.parser.Pending() {
-		switch cause {
-		case traffic.ServerEnded:
-			// Some clients take a last event that lacks its blank line.
-			s.feed([]byte("\n\n"))
-		case traffic.Broken:
-			s.proxy.gap(tornMessage, tornMessageFix)
-		}
+	if s.parser.Pending() && cause == traffic.Broken {
+		s.proxy.gap(tornMessage, tornMessageFix)
 	}
-	s.end(cause)
+	if s.cut = cause != traffic.ServerEnded; s.cut {
+		s.parser.Feed([]byte("\n\n"), s.record)
+	} else {
+		s.feed([]byte("\n\n"))
+	}
+	s.endBy(err)
+}
+
+// comment keeps a comment for the stream's next event. Most only keep the stream
+// alive, and are not worth an event of their own.
+func (s *stream) comment(text []byte) {
+	const maxWaiting = 2 << 10
+	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == s.lastComment {
+		return
+	}
+	s.lastComment = string(text)
+	s.setAside("Sse-Comment", s.lastComment)
+	if s.comments += len(text); s.comments > maxWaiting {
+		s.comments, s.lastComment = 0, ""
+		s.exchange.record(s.withAside(&traffic.Event{Kind: traffic.KindMessage}))
+	}
+}
+
+func (s *stream) setAside(name, value string) {
+	if s.aside == nil {
+		s.aside = http.Header{}
+	}
+	s.aside[name] = append(s.aside[name], value)
 }
 
 func (s *stream) record(event sse.Event) {
 	p := s.proxy
 	p.open.moves.Add(1)
-	e := &traffic.Event{Kind: traffic.KindMessage, Exchange: s.id, EventID: p.rec.Redact(event.ID)}
+	if s.cut && len(event.Data) == 0 && !event.TooLarge {
+		return // half an id is no id
+	}
+	e := &traffic.Event{Kind: traffic.KindMessage, EventID: p.rec.Redact(event.ID)}
 	isMessage := event.Type == "" || event.Type == "message"
 	switch {
 	case event.TooLarge:
@@ -102,13 +138,17 @@ func (s *stream) record(event sse.Event) {
 		e.Session = s.route(string(bytes.TrimSpace(event.Data)))
 		s.mayRoute = false
 	default:
-		if p.fill(e, event.Data); isMessage && isText(e.Body) {
+		if p.fill(e, event.Data); isMessage && isText(e.Body) && !s.cut {
 			p.gap("the server sent an event that is not JSON", "have it send only JSON-RPC messages, and comments to keep a stream alive")
 		}
 		s.mayRoute = s.mayRoute && (!isMessage || len(e.Body) == 0)
 	}
 	if len(e.Body) > 0 || e.EventID != "" || e.Session != "" {
-		p.rec.Record(e)
+		if !isMessage && e.Session == "" {
+			s.setAside("Sse-Event", event.Type)
+		}
+		s.comments = 0
+		s.exchange.record(s.withAside(e))
 	}
 }
 

@@ -24,8 +24,12 @@ type tap struct {
 
 // gap records that something passed unanalysed.
 func (t *tap) gap(cause, fix string) {
-	t.rec.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: cause, Fix: fix}})
+	t.recordGap(cause, fix)
 	t.warnOnce("not analysed: "+cause, fix)
+}
+
+func (t *tap) recordGap(cause, fix string) {
+	t.rec.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: cause, Fix: fix}})
 }
 
 // unreadable records the gap for an error from decoding or redacting a message.

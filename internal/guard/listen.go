@@ -60,7 +60,8 @@ func Protect(next http.Handler, allowRemote bool) http.Handler {
 // machine's own name and names that the public DNS does not hand out.
 func CheckHost(r *http.Request, allowRemote bool) error {
 	host := (&url.URL{Host: r.Host}).Hostname()
-	if IsLocal(host) || allowRemote && unregistrable(canonical(host)) {
+	// No browser leaves the header out.
+	if r.Host == "" || IsLocal(host) || allowRemote && unregistrable(canonical(host)) {
 		return nil
 	}
 	return fmt.Errorf("refusing a request for the host %q\nhint: dial this listener as localhost or by its IP address; from another machine it also needs --allow-remote", r.Host)
@@ -84,6 +85,10 @@ func unregistrable(host string) bool {
 func CheckOrigin(r *http.Request) error {
 	const hint = "\nhint: web pages may not use Crosstalk; serve a browser client from localhost"
 	if origin := r.Header.Get("Origin"); origin != "" {
+		// A page with no referrer hides its origin even from itself, and only the browser can vouch for it.
+		if origin == "null" && r.Header.Get("Sec-Fetch-Site") == "same-origin" {
+			return nil
+		}
 		u, err := url.Parse(origin)
 		if err == nil && u.Host != "" && (IsLocal(u.Hostname()) || HostPort(u) == HostPort(&url.URL{Scheme: u.Scheme, Host: r.Host})) {
 			return nil

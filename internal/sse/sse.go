@@ -41,6 +41,8 @@ func IsStream(contentType string) bool {
 type Parser struct {
 	// Limit bounds an event's lines, in bytes; 0 means DefaultLimit.
 	Limit int
+	// OnComment, if set, gets the text of each comment, which is valid only during the call.
+	OnComment func(text []byte)
 
 	event   Event
 	hasData bool
@@ -140,7 +142,12 @@ func (p *Parser) field(line []byte) {
 			p.event.Data = value
 		}
 		p.hasData = true
-	case "", "retry":
+	case "":
+		if p.OnComment != nil {
+			p.OnComment(value)
+		}
+		return
+	case "retry":
 		return
 	default:
 		p.stray = p.stray || len(bytes.TrimSpace(line)) > 0

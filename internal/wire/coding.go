@@ -43,7 +43,13 @@ func IsCoded(encoding string) bool {
 
 // Decode undoes a Content-Encoding. It returns body itself if there is none.
 // Its error is ErrTooLarge, ErrCoding or ErrCorrupt.
-func Decode(encoding string, body []byte) ([]byte, error) {
+func Decode(encoding string, body []byte) ([]byte, error) { return decode(encoding, body, false) }
+
+// DecodeStart is Decode for a body that was cut short. It returns as much as a
+// receiver could have made of it.
+func DecodeStart(encoding string, body []byte) ([]byte, error) { return decode(encoding, body, true) }
+
+func decode(encoding string, body []byte, cut bool) ([]byte, error) {
 	if len(body) > MaxMessage {
 		return nil, ErrTooLarge
 	}
@@ -65,7 +71,7 @@ func Decode(encoding string, body []byte) ([]byte, error) {
 	switch {
 	case len(decoded) > MaxMessage, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return nil, ErrTooLarge
-	case err != nil:
+	case err != nil && (!cut || !errors.Is(err, io.ErrUnexpectedEOF)):
 		return nil, ErrCorrupt
 	}
 	return decoded, nil
