@@ -3,9 +3,13 @@ package proxy
 import (
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
+
+	"github.com/crosstalk/crosstalk/internal/guard"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -110,6 +114,63 @@ func TestLoopbackServerSeesTheHostThatWasDialled(t *testing.T) {
 	r := newRig(t, "reverse", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Host) })
 	equal(t, r.do(http.MethodGet, "/", "").text(t), r.proxy.Addr())
 	equal(t, r.proxy.URL(), r.base+"/mcp")
+}
+
+func TestHostHeader(t *testing.T) {
+	const words = "Invalid Host header"
+	for _, c := range []struct {
+		choice   HostHeader
+		agent    string
+		admitted bool
+	}{{"", "a client", false}, {"", "crosstalk-probe", true}, {TargetHost, "a client", true}, {ClientHost, "crosstalk-probe", false}} {
+		r := newRig(t, "reverse", func(w http.ResponseWriter, r *http.Request) {
+			if "http://"+r.Host != ownOrigin(r) {
+				http.Error(w, words, http.StatusForbidden)
+				return
+			}
+			answer(w, r)
+		})
+		p := startProxy(t, Options{Target: r.server.URL + "/mcp", HostHeader: c.choice, Recorder: r.rec, Log: zerolog.New(r.watch)}, guard.Options{})
+		r.base = "http://" + p.Addr()
+		equal(t, r.post(ping, "User-Agent", c.agent).text(t) == pong, c.admitted)
+		p.Close()
+		if c.admitted {
+			r.want("request response")
+		} else {
+			gap := r.next(traffic.KindGap).Gap
+			contains(t, gap.Cause+gap.Fix, words, "--host-header target")
+			contains(t, r.logged(), words, "--host-header target")
+		}
+	}
+}
+
+func TestRefusalOfOneUserIsNotBlamedOnTheHost(t *testing.T) {
+	r := newRig(t, "reverse", func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") == "" {
+			w.WriteHeader(http.StatusForbidden)
+		}
+		answer(w, r)
+	})
+	r.post(ping).text(t)
+	r.post(ping, "Authorization", "Bearer x").text(t)
+	r.proxy.Close()
+	r.want("request response request response")
+}
+
+func TestOwnListenersAreNoTargets(t *testing.T) {
+	upstream := httptest.NewServer(http.HandlerFunc(answer))
+	defer upstream.Close()
+	w := newWatch(t)
+	p := startProxy(t, Options{Own: []string{upstream.URL}, Recorder: w.rec}, guard.Options{})
+	addr := upstream.Listener.Addr().String()
+	for _, host := range []string{addr, strings.Replace(addr, "127.0.0.1", "localhost", 1)} {
+		call := post(ping, "Authorization: Bearer upstream-key")
+		equal(t, readReply(t, dial(t, p, strings.Replace(call, "/mcp", "http://"+host+"/rpc", 1))).text(t), pong)
+		conn := dial(t, p, "CONNECT "+host+" HTTP/1.1\r\n\r\n"+call)
+		expect(t, conn, established)
+		equal(t, readReply(t, conn).text(t), pong)
+	}
+	w.want("")
 }
 
 func TestReverseURLWorksThroughForwardMode(t *testing.T) {

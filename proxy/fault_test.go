@@ -34,6 +34,17 @@ func TestServerThatRestarts(t *testing.T) {
 	equal(t, len(r.all(traffic.KindGap)), 0)
 }
 
+func TestUploadToAServerThatIsDownIsNotKept(t *testing.T) {
+	r := newRig(t, "reverse", answer)
+	r.server.Close()
+	for _, body := range []string{ping, `{"jsonrpc":"2.0","id":1,"method":"ping","params":["` + strings.Repeat("x", 1<<20) + `"]}`} {
+		equal(t, r.post(body).StatusCode, http.StatusBadGateway)
+	}
+	r.want("request close:unreachable request close:unreachable")
+	requests := r.all(traffic.KindRequest)
+	equal(t, string(requests[0].Body)+string(requests[1].Body), ping)
+}
+
 func TestServerThatDiesBeforeAnswering(t *testing.T) {
 	r := newRig(t, "reverse", func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	equal(t, r.post(ping).StatusCode, http.StatusBadGateway)

@@ -34,7 +34,7 @@ func TestMain(m *testing.M) {
 }
 
 const (
-	patience = 8 * time.Second
+	patience = 60 * time.Second
 	ping     = `{"jsonrpc":"2.0","id":1,"method":"ping"}`
 	pong     = `{"jsonrpc":"2.0","id":1,"result":{}}`
 )

@@ -75,10 +75,19 @@ func TestWebPageCannotUseTheProxy(t *testing.T) {
 		r := newRig(t, mode, func(http.ResponseWriter, *http.Request) { t.Error("the server was reached") })
 		equal(t, r.post(ping, "Origin", "https://page.example").StatusCode, http.StatusForbidden)
 		equal(t, r.listen("Sec-Fetch-Site", "cross-site").StatusCode, http.StatusForbidden)
+		equal(t, r.post(ping, "Origin", "null").StatusCode, http.StatusForbidden)
+		equal(t, r.post(ping, "Origin", "null", "Sec-Fetch-Site", "cross-site").StatusCode, http.StatusForbidden)
 		if mode == "reverse" {
 			equal(t, r.listen("Host", "rebound.example").StatusCode, http.StatusForbidden)
 		}
 		r.want("")
+	})
+}
+
+func TestLoginFormWithNoReferrerPasses(t *testing.T) {
+	inEveryMode(t, func(t *testing.T, mode string) {
+		r := newRig(t, mode, answer)
+		equal(t, r.do(http.MethodPost, "/login", "user=alice", "Origin", "null", "Sec-Fetch-Site", "same-origin").text(t), pong)
 	})
 }
 
@@ -101,6 +110,7 @@ func TestBadOptions(t *testing.T) {
 		"--allow-remote":    {Listen: "0.0.0.0:0"},
 		"cannot listen":     {Listen: r.proxy.Addr()},
 		"own address":       {Listen: free.Addr().String(), Target: "http://" + free.Addr().String()},
+		"target or client":  {HostHeader: "server"},
 		"not a plain host":  {Pass: []string{"https://model.example/"}},
 		"hide the target":   {Target: r.server.URL, Pass: []string{"127.0.0.1"}},
 	} {

@@ -182,17 +182,21 @@ func (x *exchange) finish() (reusable bool) {
 
 // awaitUpload lets a server that has answered early read the rest of the request.
 func (x *exchange) awaitUpload() {
-	var patience <-chan time.Time
-	if x.req.ProtoMajor != 1 {
-		patience = time.After(lastWords) // in HTTP/2 the reply ends only with the handler
-	} else if !x.upload.isOver() {
-		x.endReply()
+	// In HTTP/2 the reply ends only with the handler, which therefore cannot wait long.
+	if x.req.ProtoMajor == 1 {
+		if !x.upload.isOver() {
+			x.endReply()
+		}
+		select {
+		case <-x.sent:
+			return
+		case <-x.link.heard:
+			x.conn.heardFrom(x.link) // put back, for release to find
+		}
 	}
 	select {
-	case <-patience:
 	case <-x.sent:
-	case <-x.link.heard:
-		x.conn.heardFrom(x.link) // put back, for release to find
+	case <-time.After(lastWords):
 	}
 }
 

@@ -53,8 +53,8 @@ func (s *session) forwarding() (env []string, remove func(), err error) {
 	if err != nil {
 		return nil, nil, errors.Join(err, os.Remove(extra))
 	}
-	// A server that the command starts must reach these directly, or its calls
-	// would be taken for a client's. Any other exception could hide the target.
+	// These need not go through the proxy, which lets them pass for a program that
+	// ignores a port here. Any other exception could hide the target.
 	direct := []string{s.Proxy.Addr()}
 	for _, u := range s.Upstreams {
 		direct = append(direct, strings.TrimPrefix(u.URL(), "http://"))

@@ -24,6 +24,7 @@ type flags struct {
 	listen       string
 	authorizedBy string
 	targetCA     string
+	hostHeader   string
 	pass         []string
 	allowRemote  bool
 	capture      string
@@ -49,6 +50,7 @@ func (f *flags) addNetwork(cmd *cobra.Command, defaultListen string) {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the `ADDR` that the proxy listens on (default "+defaultListen+")")
 	cmd.Flags().StringVar(&f.authorizedBy, "authorized-by", "", "`WHO` allowed the test of a target that is not local")
 	cmd.Flags().StringVar(&f.targetCA, "target-ca", "", "also trust the certificates in this PEM `FILE` when dialling the target")
+	cmd.Flags().StringVar(&f.hostHeader, "host-header", "", "`WHOSE` Host the server sees in reverse mode: target or client (default client for a watched loopback server)")
 	cmd.Flags().BoolVar(&f.allowRemote, "allow-remote", false, "let listeners use addresses other than loopback")
 }
 
@@ -110,6 +112,9 @@ func (f *flags) override(cfg *config.Config) error {
 	}
 	if err := config.CheckAddress(f.uiListen); f.uiListen != "" && err != nil {
 		return fmt.Errorf("--ui-listen %w", err)
+	}
+	if f.hostHeader != "" && f.hostHeader != "target" && f.hostHeader != "client" {
+		return fmt.Errorf("--host-header cannot be %.40q\nhint: choose target or client", f.hostHeader)
 	}
 	if f.targetCA != "" {
 		path, err := filepath.Abs(f.targetCA)

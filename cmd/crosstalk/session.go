@@ -11,6 +11,7 @@ import (
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
+	"github.com/crosstalk/crosstalk/proxy"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -38,7 +39,7 @@ type sessionOptions struct {
 
 // newRig checks whom the config would have Crosstalk contact.
 func (a *app) newRig(cfg *config.Config) (_ *rig.Rig, err error) {
-	o := rig.Options{LoadCA: loadCA, AllowRemote: a.flags.allowRemote, Log: a.Log}
+	o := rig.Options{LoadCA: loadCA, AllowRemote: a.flags.allowRemote, HostHeader: proxy.HostHeader(a.flags.hostHeader), Log: a.Log}
 	if cfg.Login != nil {
 		if o.KeyDir, err = keyDir(); err != nil {
 			return nil, err
@@ -102,6 +103,7 @@ func (s *session) startWatching(ctx context.Context, listen string) error {
 			return err
 		}
 		s.page.Store(page)
+		return s.StartProxy(listen, ca, page.URL())
 	}
 	return s.StartProxy(listen, ca)
 }

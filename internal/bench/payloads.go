@@ -10,6 +10,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"strconv"
 	"strings"
 )
 
@@ -94,15 +95,16 @@ const storeTool = "store_text"
 var accented = strings.Fields(`le café déjà fermé à côté du théâtre où l'été dernier une élève très âgée répétait sa leçon près de la fenêtre
 	für größere Bücher müssen wir später über die Brücke zurück während schöne Vögel fröhlich mañana también habrá reunión según él`)
 
-// prose returns lines of accented words, about size bytes in all.
+// prose returns lines of accented words, about size bytes in all, escaped as Python writes JSON.
 func prose(size int) (lines []string) {
 	for size > 0 {
 		line := make([]string, 12)
 		for i := range line {
 			line[i] = accented[rand.IntN(len(accented))]
 		}
-		lines = append(lines, strings.Join(line, " ")+".")
-		size -= len(lines[len(lines)-1]) + 1
+		text := strings.Join(line, " ") + "."
+		lines = append(lines, strings.Trim(strconv.QuoteToASCII(text), `"`))
+		size -= len(text) + 1
 	}
 	return lines
 }
@@ -147,7 +149,7 @@ func patches(b *bench) error {
 
 // serverDown sends uploads, all at once, to a target on which nothing listens.
 func serverDown(b *bench) error {
-	uploads, text := b.scaled(600), `"text":"`+strings.Join(prose(1_000_000), `\n`)+`"`
+	uploads, text := b.scaled(600), `"text":"`+strings.Repeat("All is well. ", 1_000_000/13)+`"`
 	peaks, err := alternate(b, 1, func(int) (float64, error) {
 		nobody, release, err := deadAddr()
 		if err != nil {

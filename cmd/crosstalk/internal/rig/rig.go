@@ -38,6 +38,7 @@ type Options struct {
 	// LoadCA gives the CA that signs the certificate of a login server with TLS.
 	LoadCA      func() (*proxy.CA, error)
 	AllowRemote bool
+	HostHeader  proxy.HostHeader
 	Log         zerolog.Logger
 }
 
@@ -145,7 +146,7 @@ func (a *answers) Observe(e *traffic.Event) {
 // IsAnswer reports whether an event shows that the server is there. An open
 // stream or a 202 does not: the stdio tap records those for any process.
 func IsAnswer(e *traffic.Event) bool {
-	return e.Kind == traffic.KindMessage || e.Kind == traffic.KindResponse && e.Done && e.Status != http.StatusAccepted
+	return e.Kind == traffic.KindMessage || e.Kind == traffic.KindResponse && (e.Done || len(e.Body) > 0) && e.Status != http.StatusAccepted
 }
 
 // Answered reports whether the server has replied to anything so far.
@@ -194,10 +195,18 @@ func (r *Rig) StartBackstage() (err error) {
 	return nil
 }
 
-// StartProxy opens the proxy's port. With no ca, TLS is not intercepted.
-func (r *Rig) StartProxy(listen string, ca *proxy.CA) (err error) {
+// StartProxy opens the proxy's port. With no ca, TLS is not intercepted. It
+// comes after StartBackstage, and own holds the URLs of any further listeners of the run.
+func (r *Rig) StartProxy(listen string, ca *proxy.CA, own ...string) (err error) {
+	for _, u := range r.Upstreams {
+		own = append(own, u.URL())
+	}
+	if r.Login != nil {
+		own = append(own, r.Login.URL())
+	}
 	r.Proxy, err = proxy.Start(proxy.Options{
 		Target: r.Config.Target, Listen: listen, AuthorizedBy: r.Config.Authorized.By, Pass: r.Config.Pass,
+		Own: own, HostHeader: r.HostHeader,
 		CA: ca, RootCAs: r.roots, AllowRemote: r.AllowRemote, Recorder: r.Recorder, Log: r.Log,
 	})
 	return explainListen(err, "the proxy", listen, "--listen")
