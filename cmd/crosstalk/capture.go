@@ -23,11 +23,18 @@ type lateCapture struct {
 	overwrite bool
 	onError   func(error)
 
-	mu      sync.Mutex
-	waiting []*traffic.Event
-	writer  *capture.Writer
-	err     error
+	mu           sync.Mutex
+	waiting      []*traffic.Event
+	waitingBytes int
+	writer       *capture.Writer
+	err          error
 }
+
+// A run that has recorded this much is under way, answered or not.
+const (
+	maxWaiting = 1 << 20
+	eventSize  = 1 << 10
+)
 
 func newLateCapture(name string, overwrite bool, onError func(error)) (*lateCapture, error) {
 	if name == "" {
@@ -66,7 +73,7 @@ func (c *lateCapture) Observe(e *traffic.Event) {
 		c.writer.Observe(e)
 	case c.err == nil:
 		c.waiting = append(c.waiting, e)
-		if rig.IsAnswer(e) {
+		if c.waitingBytes += eventSize + len(e.Body); rig.IsAnswer(e) || c.waitingBytes > maxWaiting {
 			if c.create(); c.err != nil {
 				c.onError(c.err)
 			}

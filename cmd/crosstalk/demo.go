@@ -59,7 +59,7 @@ type lesson struct {
 
 func (a *app) demo(names []string, all bool) error {
 	started := time.Now()
-	stop, _ := onSignals()
+	stop, _ := a.onSignals()
 	classes, err := findClasses(names)
 	switch {
 	case err != nil:

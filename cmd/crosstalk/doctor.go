@@ -35,7 +35,7 @@ one, and 2 if a token or the server cannot be had at all.`,
 }
 
 func (a *app) doctor() error {
-	stop, _ := onSignals()
+	stop, _ := a.onSignals()
 	cfg, err := a.flags.loadServer()
 	if err != nil {
 		return err

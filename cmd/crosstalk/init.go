@@ -116,7 +116,7 @@ func (a *app) surveyConfig(start draft.Start, output string) (*config.Config, er
 }
 
 func (a *app) survey(cfg *config.Config) (*probe.Server, error) {
-	stop, _ := onSignals()
+	stop, _ := a.onSignals()
 	cfg.Identities = cfg.Identities[:min(1, len(cfg.Identities))]
 	cfg.Probes.Config = probe.Config{Revision: cfg.Probes.Revision, Timeout: cfg.Probes.Timeout}
 	if len(cfg.Command) > 0 {

@@ -46,7 +46,7 @@ func (f *flags) loadHTTP() (*config.Config, error) {
 }
 
 func (a *app) listen() error {
-	stop, hurry := onSignals()
+	stop, hurry := a.onSignals()
 	cfg, err := a.flags.loadHTTP()
 	if err != nil {
 		return err

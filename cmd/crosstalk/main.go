@@ -7,6 +7,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -34,6 +35,8 @@ type app struct {
 	*console.Console
 	flags     flags
 	serverLog tail
+	// stop ends at the first signal, for a command that handles signals.
+	stop context.Context
 	// code is the exit code that the verdict calls for.
 	code int
 }
@@ -42,9 +45,9 @@ func main() {
 	// A reader that goes away must not end the run before its reports are written.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 
-	a := &app{Console: console.New(os.Stdout, os.Stderr, console.Options{})}
+	a := &app{Console: console.New(os.Stdout, os.Stderr, console.Options{}), stop: context.Background()}
 	err := profiled(os.Getenv("CROSSTALK_PROFILE"), a.rootCommand().Execute)
-	a.Progress("")
+	a.Flush()
 	if failed := a.Out.Failed(); failed != nil && !errors.Is(err, failed) {
 		err = errors.Join(err, failed)
 	}

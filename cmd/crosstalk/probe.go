@@ -70,7 +70,7 @@ func checkProgram(name string) error {
 }
 
 func (a *app) probe(names []string, dryRun bool) error {
-	stop, hurry := onSignals()
+	stop, hurry := a.onSignals()
 	classes, err := findClasses(names)
 	if err != nil {
 		return err

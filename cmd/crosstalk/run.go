@@ -44,7 +44,7 @@ A leak exits 1. Otherwise a command that failed exits 2.`,
 func (a *app) run(command []string, forward bool) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, stopSignals()...)
-	stop, hurry := onSignals()
+	stop, hurry := a.onSignals()
 	cfg, err := a.flags.loadHTTP()
 	if err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/crosstalk/crosstalk/analyzers"
 	"github.com/crosstalk/crosstalk/analyzers/report"
@@ -23,6 +24,8 @@ type session struct {
 	results *console.Stream
 	audit   *analyzers.Audit
 	capture *lateCapture
+	// stuck says that the recording would not end.
+	stuck bool
 	// page is the live report, once it is served.
 	page atomic.Pointer[report.Live]
 }
@@ -61,16 +64,16 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 	if s.capture, err = newLateCapture(a.flags.capture, a.flags.overwrite, a.Error); err != nil {
 		return nil, err
 	}
+	a.SetLive(true)
 	s.audit = analyzers.New(analyzers.Options{OnFinding: s.showFinding})
-	observers := []traffic.Observer{s.audit}
 	if s.capture != nil {
-		observers = append(observers, s.capture)
+		s.Capture = s.capture
 	}
 	run := traffic.Run{Version: version(), Command: commandLine(os.Args[1:], o.child), Target: traffic.ShowAddress(cfg.Target), Required: o.required}
 	if len(cfg.Command) > 0 {
 		run.Target = programName(cfg.Command)
 	}
-	return s, s.Record(run, observers...)
+	return s, s.Record(run, &backlogCutter{to: s.audit, overdue: after(a.stop, catchUpTime)})
 }
 
 func (s *session) showFinding(f analyzers.Finding) {
@@ -130,20 +133,45 @@ func (s *session) announceBackstage() {
 // finish ends the run, gives its verdict in every form that was asked for, and
 // returns what could not be written. Open requests are cut off once hurry ends.
 func (s *session) finish(hurry context.Context) error {
-	s.Stop(hurry)
-	_ = s.capture.open() // close returns the same error
-	captureErr := s.capture.close()
+	captureErr := s.endRecording(hurry)
 	result := s.audit.Result()
 	s.app.code = exitCode(result.Verdict)
 	reportErr := s.app.writeReports(result, s.Config)
 
+	s.app.SetLive(false)
 	style := s.results.Style
 	style.Streamed = true
 	return errors.Join(report.Text(s.results, result, style), captureErr, reportErr)
 }
 
+// stopTime is how long a run that has had a signal waits for its recording to end.
+const stopTime = catchUpTime + 3*time.Second
+
+// endRecording returns what went wrong with the capture. After a signal it does not
+// wait for ever, as it would for a capture that is a pipe which nobody reads.
+func (s *session) endRecording(hurry context.Context) error {
+	ended := make(chan error, 1)
+	go func() {
+		s.Stop(hurry)
+		_ = s.capture.open() // close returns the same error
+		ended <- s.capture.close()
+	}()
+	select {
+	case err := <-ended:
+		return err
+	case <-after(s.app.stop, stopTime):
+	}
+	s.stuck = true
+	const cause, fix = "the recording did not end in time after the signal", "capture to a file on a local disk"
+	s.audit.Observe(&traffic.Event{Kind: traffic.KindGap, Time: time.Now(), Gap: &traffic.Gap{Cause: cause, Fix: fix}})
+	return errors.New(cause + "\nhint: " + fix)
+}
+
 // abandon stops whatever still runs, and reports nothing.
 func (s *session) abandon() {
+	if s.stuck {
+		return
+	}
 	now, cancel := context.WithCancel(context.Background())
 	cancel()
 	s.Stop(now)

@@ -43,7 +43,7 @@ config's upstreams are served by "crosstalk proxy listen".`,
 
 func (a *app) stdio(name string, server []string) error {
 	const example = "\nhint: write it as in: crosstalk proxy stdio --as alice -- node server.js"
-	stop, hurry := onSignals()
+	stop, hurry := a.onSignals()
 	if name == "" {
 		return errors.New("--as is missing, and nothing on stdio says who the user is" + example)
 	}

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/charmap"
+
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -356,5 +358,29 @@ func TestHARMergesWithACapture(t *testing.T) {
 	got := read(t, har(call("bob").at(1500)), encode(run(epoch, time.Second, alice)))
 	if want := "start start request request response end response end"; got.kinds() != want || got[3].Source != 1 || got[3].Exchange == got[1].Exchange {
 		t.Errorf("got %s", show(got))
+	}
+}
+
+func TestHARThatWasSavedAsLatin1(t *testing.T) {
+	const note = "Grüße aus Köln, 東京"
+	stream := func(text string) string {
+		return "data: {\"method\":\"notifications/message\",\"params\":{\"data\":\"" + text + "\"}}\n\n"
+	}
+	misread, _ := charmap.ISO8859_1.NewDecoder().String(note)
+	for name, c := range map[string]struct {
+		mimeType, saved, want string
+		size                  int
+	}{
+		"no charset":             {"text/event-stream", misread, note, len(stream(note))},
+		"no charset, no size":    {"text/event-stream", misread, note, -1},
+		"read well":              {"text/event-stream", "Grüße", "Grüße", -1},
+		"garbled by the server":  {"text/event-stream", misread, misread, len(stream(misread))},
+		"garbled, with charset":  {"text/event-stream; charset=UTF-8", misread, misread, -1},
+		"misread despite a type": {"text/event-stream; charset=UTF-8", misread, note, len(stream(note))},
+	} {
+		got := read(t, har(call("alice"), listen("bob", "").set("response.content", obj{"mimeType": c.mimeType, "size": c.size, "text": stream(c.saved)})))
+		if messages := got.of(traffic.KindMessage); len(messages) != 1 || !strings.Contains(string(messages[0].Body), `"`+c.want+`"`) {
+			t.Errorf("%s: got %s", name, show(messages))
+		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
+	"golang.org/x/text/encoding/charmap"
 
 	"github.com/crosstalk/crosstalk/internal/sse"
 	"github.com/crosstalk/crosstalk/internal/wire"
@@ -116,6 +117,10 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 	if p.header.Get("Content-Type") == "" {
 		p.header.Set("Content-Type", readString(content.Get("mimeType")))
 	}
+	size := content.Get("size").Int()
+	if key == "postData" {
+		size = raw.Get("bodySize").Int()
+	}
 	text := content.Get("text")
 	binary := strings.EqualFold(cmp.Or(content.Get("encoding").Str, content.Get("_encoding").Str), "base64")
 	switch file := content.Get("_file").Str; {
@@ -130,7 +135,7 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 			return part{header: p.header, lost: undecodableBody}
 		}
 	default:
-		p.body = []byte(readString(text))
+		p.body = asSent(readString(text), p.header.Get("Content-Type"), size)
 	}
 	// Most tools store the body decoded and keep the header all the same.
 	if coding := p.header.Get("Content-Encoding"); wire.IsCoded(coding) && !wire.IsJSONRPC(p.body) {
@@ -141,10 +146,6 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 		}
 	}
 
-	size := content.Get("size").Int()
-	if key == "postData" {
-		size = raw.Get("bodySize").Int()
-	}
 	switch {
 	case len(p.body) == 0 && (size > 0 || hadBody && p.header.Get("Content-Length") != "0"):
 		p.lost = noBody
@@ -154,6 +155,19 @@ func (l *harLoader) part(raw gjson.Result, key string, hadBody bool) part {
 		p.lost = cutBody
 	}
 	return p
+}
+
+// asSent returns the bytes behind a body's text. MCP is UTF-8, but mitmproxy reads a
+// stream that names no charset as Latin-1, and so saves a character for each byte.
+func asSent(text, contentType string, size int64) []byte {
+	contentType = strings.ToLower(contentType)
+	readAsUTF8 := size == int64(len(text)) || strings.Contains(contentType, "json") || strings.Contains(contentType, "utf-8")
+	if !readAsUTF8 || size == int64(utf8.RuneCountInString(text)) {
+		if sent, err := charmap.ISO8859_1.NewEncoder().String(text); err == nil && utf8.ValidString(sent) {
+			return []byte(sent)
+		}
+	}
+	return []byte(text)
 }
 
 func headers(raw gjson.Result) http.Header {

@@ -12,9 +12,12 @@
 //
 // Events wait in a bounded queue. When it is full, [Recorder.Record] blocks, which
 // slows the traffic. Nothing is dropped: what cannot be analysed is a [KindGap].
+// [Options.Capture] has a queue of its own, so it holds all the traffic that has
+// passed, however far behind the other observers are.
 //
 // # Secrets
 //
 // No event holds a credential. Signatures are checked and text is redacted
-// before an event exists, and a [Secret] cannot be printed or encoded.
+// before an event exists, and a [Secret] cannot be printed or encoded. What is
+// redacted can still be followed, by [Credential.Fingerprint] and [Credential.Parts].
 package traffic

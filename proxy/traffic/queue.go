@@ -18,36 +18,53 @@ const (
 	linger = 10 * time.Millisecond
 )
 
-// queue orders events and delivers them in batches on its own goroutine.
+// queue orders events, and hands each to every lane.
 type queue struct {
+	lanes []*lane
+	now   func() time.Time
+	log   zerolog.Logger
+
+	mu     sync.Mutex
+	moved  sync.Cond // there is room, or more was delivered
+	seq    uint64
+	counts map[Kind]uint64
+	closed bool
+}
+
+// A lane delivers events in batches on its own goroutine, so it waits for no other.
+type lane struct {
 	observers []Observer
-	now       func() time.Time
-	log       zerolog.Logger
 	hurry     chan struct{} // cuts a linger short
 	stopped   chan struct{}
 
-	mu        sync.Mutex
-	arrived   sync.Cond // the queue is no longer empty
-	moved     sync.Cond // there is room, or more was delivered
+	// The queue's lock guards the rest.
+	arrived   sync.Cond // the lane is no longer empty
 	events    []*Event
 	bytes     int
-	seq       uint64
-	counts    map[Kind]uint64
 	delivered uint64
-	closed    bool
 }
 
-func newQueue(observers []Observer, now func() time.Time, log zerolog.Logger) *queue {
-	q := &queue{observers: slices.Clone(observers), now: now, log: log, counts: map[Kind]uint64{}, hurry: make(chan struct{}, 1), stopped: make(chan struct{})}
-	q.arrived.L, q.moved.L = &q.mu, &q.mu
-	go q.run()
+// newQueue starts a lane for each group of observers.
+func newQueue(groups [][]Observer, now func() time.Time, log zerolog.Logger) *queue {
+	q := &queue{now: now, log: log, counts: map[Kind]uint64{}}
+	q.moved.L = &q.mu
+	for _, observers := range groups {
+		l := &lane{observers: slices.Clone(observers), hurry: make(chan struct{}, 1), stopped: make(chan struct{})}
+		l.arrived.L = &q.mu
+		q.lanes = append(q.lanes, l)
+	}
+	for _, l := range q.lanes {
+		go q.run(l)
+	}
 	return q
 }
 
+// add waits for room in every lane. So an event is in all of them or in none, and
+// the traffic that it stands for has not passed.
 func (q *queue) add(e *Event, last bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for !q.closed && (len(q.events) >= maxQueued || q.bytes >= maxQueuedBytes) {
+	for !q.closed && slices.ContainsFunc(q.lanes, (*lane).isFull) {
 		q.wake()
 		q.moved.Wait()
 	}
@@ -61,6 +78,8 @@ func (q *queue) add(e *Event, last bool) {
 	}
 }
 
+func (l *lane) isFull() bool { return len(l.events) >= maxQueued || l.bytes >= maxQueuedBytes }
+
 func (q *queue) push(e *Event) {
 	q.seq++
 	q.counts[e.Kind]++
@@ -69,43 +88,70 @@ func (q *queue) push(e *Event) {
 		// Without its monotonic reading, a time means the same live and in a capture.
 		e.Time = q.now().Round(0)
 	}
-	q.events = append(q.events, e)
-	q.bytes += len(e.Body) + len(e.Path)
-	for _, value := range e.Headers {
-		q.bytes += len(value)
-	}
-	if len(q.events) == 1 {
-		q.arrived.Signal()
+	size := sizeOf(e)
+	for _, l := range q.lanes {
+		l.events, l.bytes = append(l.events, e), l.bytes+size
+		if len(l.events) == 1 {
+			l.arrived.Signal()
+		}
 	}
 }
 
+// sizeOf estimates the memory of the parts of an event that have no small limit.
+func sizeOf(e *Event) int {
+	const credential, part = 512, 32
+	size := len(e.Body) + len(e.Path) + len(e.EventID)
+	for name, value := range e.Headers {
+		size += len(name) + len(value)
+	}
+	for _, c := range e.Found {
+		if c != nil {
+			size += credential + part*len(c.Parts)
+		}
+	}
+	if e.Note != nil {
+		size += len(e.Note.Value) + len(e.Note.URI) + len(e.Note.Cause)
+	}
+	return size
+}
+
 func (q *queue) wake() {
-	select {
-	case q.hurry <- struct{}{}:
-	default:
+	for _, l := range q.lanes {
+		select {
+		case l.hurry <- struct{}{}:
+		default:
+		}
 	}
 }
 
 func (q *queue) flush() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for until := q.seq; q.delivered < until; {
+	until := q.seq
+	for slices.ContainsFunc(q.lanes, func(l *lane) bool { return l.delivered < until }) {
 		q.wake()
 		q.moved.Wait()
 	}
 }
 
-func (q *queue) run() {
-	defer close(q.stopped)
+// wait returns once the last event has been delivered.
+func (q *queue) wait() {
+	for _, l := range q.lanes {
+		<-l.stopped
+	}
+}
+
+func (q *queue) run(l *lane) {
+	defer close(l.stopped)
 	timer := time.NewTimer(linger)
 	defer timer.Stop()
 	var batch []*Event
-	panicked := make([]bool, len(q.observers))
+	panicked := make([]bool, len(l.observers))
 	for last := false; !last; {
-		batch, last = q.gather(timer, batch[:0])
+		batch, last = q.gather(l, timer, batch[:0])
 
 		for _, e := range batch {
-			for i, o := range q.observers {
+			for i, o := range l.observers {
 				if !observe(o, e) && !panicked[i] {
 					panicked[i] = true
 					q.reportPanic(o)
@@ -114,7 +160,7 @@ func (q *queue) run() {
 		}
 
 		q.mu.Lock()
-		q.delivered = batch[len(batch)-1].Seq
+		l.delivered = batch[len(batch)-1].Seq
 		q.moved.Broadcast()
 		q.mu.Unlock()
 		clear(batch)
@@ -123,20 +169,20 @@ func (q *queue) run() {
 
 // gather waits for a batch, and leaves spare to be filled next. It keeps looking
 // for a while before it sleeps, so that no tap pays for waking it mid-traffic.
-func (q *queue) gather(timer *time.Timer, spare []*Event) (batch []*Event, last bool) {
+func (q *queue) gather(l *lane, timer *time.Timer, spare []*Event) (batch []*Event, last bool) {
 	const looks = 20
 	for look := 1; len(batch) == 0; look++ {
 		timer.Reset(linger)
 		select {
 		case <-timer.C:
-		case <-q.hurry:
+		case <-l.hurry:
 		}
 		q.mu.Lock()
-		for len(q.events) == 0 && look == looks {
-			q.arrived.Wait()
+		for len(l.events) == 0 && look >= looks {
+			l.arrived.Wait()
 		}
-		if len(q.events) > 0 {
-			batch, q.events, q.bytes, last = q.events, spare, 0, q.closed
+		if len(l.events) > 0 {
+			batch, l.events, l.bytes, last = l.events, spare, 0, q.closed
 			q.moved.Broadcast()
 		}
 		q.mu.Unlock()

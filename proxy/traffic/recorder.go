@@ -25,6 +25,9 @@ type Options struct {
 	// Headers names the headers besides Authorization that say who is calling:
 	// API keys, Cookie, or trusted headers such as X-Forwarded-User.
 	Headers []string
+	// Capture is an observer that does not wait for the others: it sees each event
+	// at once, on a goroutine of its own, however far behind they are.
+	Capture Observer
 	Log     zerolog.Logger
 	// Now is the clock for events; nil is time.Now.
 	Now func() time.Time
@@ -64,7 +67,11 @@ func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
 	if r.issuers, err = newIssuers(opts); err != nil {
 		return nil, err
 	}
-	r.queue = newQueue(observers, r.now, opts.Log)
+	lanes := [][]Observer{observers}
+	if opts.Capture != nil {
+		lanes = append(lanes, []Observer{opts.Capture})
+	}
+	r.queue = newQueue(lanes, r.now, opts.Log)
 	run := opts.Run
 	run.Target, run.Command = r.redactAddresses(run.Target), r.redactAddresses(run.Command)
 	r.Record(&Event{Kind: KindStart, Run: &run})
@@ -108,7 +115,7 @@ func (r *Recorder) Close() error {
 	r.reportForgotten()
 	r.queue.flush() // so that the gap for a panicking observer comes before the end
 	r.queue.add(&Event{Kind: KindEnd}, true)
-	<-r.queue.stopped
+	r.queue.wait()
 	r.issuers.close()
 	return nil
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
+	"time"
 )
 
 func TestObserversSeeEveryEventInOrder(t *testing.T) {
@@ -60,10 +61,30 @@ func TestSlowObserverSlowsTheTapAndLosesNothing(t *testing.T) {
 				t.Errorf("%d events of %d bytes are waiting, want at most %d", n, size, bound)
 			}
 			close(release)
-			<-r.queue.stopped
+			r.queue.wait()
 			equal(t, seen.Load(), 4*bound+2)
 		})
 	}
+}
+
+func TestCaptureDoesNotWaitForTheOtherObservers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		release := make(chan struct{})
+		var recorded, captured atomic.Int64
+		r := newRecorder(t, Options{Capture: observerFunc(func(*Event) { captured.Add(1) })}, observerFunc(func(*Event) { <-release }))
+		go func() {
+			for range 4 * maxQueued {
+				r.Record(&Event{Kind: KindMessage})
+				recorded.Add(1)
+			}
+			r.Close()
+		}()
+		time.Sleep(time.Second)
+		equal(t, []any{recorded.Load() >= maxQueued-1, captured.Load()}, []any{true, 1 + recorded.Load()})
+		close(release)
+		r.queue.wait()
+		equal(t, captured.Load(), 4*maxQueued+2)
+	})
 }
 
 func TestPanickingObserverIsAGapForTheOthers(t *testing.T) {

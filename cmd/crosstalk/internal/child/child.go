@@ -5,6 +5,7 @@ package child
 import (
 	"os"
 	"os/exec"
+	"time"
 )
 
 // Process is a running command.
@@ -24,20 +25,25 @@ func Start(command, env []string) (*Process, error) {
 	return p, p.cmd.Start()
 }
 
-// Wait passes signals on until the command ends, and returns how it ended. The
-// third signal kills it.
+// grace is how long the command has to end after a signal.
+const grace = 10 * time.Second
+
+// Wait passes a signal on, and returns how the command ended. A second signal
+// kills it, as does taking too long over the first.
 func (p *Process) Wait(signals <-chan os.Signal) error {
 	ended := make(chan error, 1)
 	go func() { ended <- p.cmd.Wait() }()
-	for count := 1; ; count++ {
+	for overdue := (<-chan time.Time)(nil); ; {
 		select {
 		case err := <-ended:
 			return err
+		case <-overdue:
+			p.signal(os.Kill)
 		case sig := <-signals:
-			if count >= 3 {
+			if overdue != nil {
 				sig = os.Kill
 			}
-			if !p.attended || sig != os.Interrupt {
+			if overdue = time.After(grace); !p.attended || sig != os.Interrupt {
 				p.signal(sig)
 			}
 		}

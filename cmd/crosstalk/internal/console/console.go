@@ -1,6 +1,7 @@
 // Package console shares the standard streams between results, logs and a line
 // of progress. It is safe for concurrent use, and remembers a failed write so
-// that a result which nobody could read never ends in success.
+// that a result which nobody could read never ends in success. A reader who does
+// not read holds up neither a live run nor one that has been told to stop.
 package console
 
 import (
@@ -39,6 +40,29 @@ type Console struct {
 	mu sync.Mutex
 	// progress is the number of columns that the line of progress covers.
 	progress int
+	live     bool
+	stopping <-chan struct{}
+}
+
+// SetLive says whether traffic is passing, during which no write waits for a slow reader.
+func (c *Console) SetLive(live bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.live = live
+}
+
+// StopWaitingAfter has writes give up on a reader who takes nothing, once stopping is closed.
+func (c *Console) StopWaitingAfter(stopping <-chan struct{}) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stopping = stopping
+}
+
+// Flush clears the line of progress, and waits for what a live run left unwritten.
+func (c *Console) Flush() {
+	c.SetLive(false)
+	_, _ = c.Out.Write(nil) // Failed tells
+	_, _ = c.Err.Write(nil)
 }
 
 // Stream is one of the two outputs.
@@ -47,8 +71,7 @@ type Stream struct {
 	Style report.Options
 
 	console *Console
-	to      io.Writer
-	err     error
+	outlet  outlet
 }
 
 // New wraps the two outputs.
@@ -84,7 +107,7 @@ func New(stdout, stderr *os.File, o Options) *Console {
 }
 
 func (c *Console) stream(f *os.File, o Options) *Stream {
-	s := &Stream{console: c, to: colorable.NewColorable(f), Style: report.Options{AllRules: o.Verbose}}
+	s := &Stream{console: c, outlet: outlet{to: colorable.NewColorable(f)}, Style: report.Options{AllRules: o.Verbose}}
 	terminal := term.IsTerminal(int(f.Fd())) && os.Getenv("TERM") != "dumb"
 	if terminal {
 		s.Style.Width = 80
@@ -102,24 +125,21 @@ func (s *Stream) Write(p []byte) (int, error) {
 	s.console.mu.Lock()
 	defer s.console.mu.Unlock()
 	s.console.draw("")
-	n, err := s.to.Write(p)
-	if err == nil {
-		return n, nil
+	if err := s.write(p); err != nil {
+		return 0, err
 	}
-	if s.err == nil {
-		s.err = err
-	}
-	return n, s.err
+	return len(p), nil
 }
+
+func (s *Stream) write(p []byte) error { return s.outlet.write(p, s.console.live, s.console.stopping) }
 
 // Printf writes formatted text. Failed tells whether it arrived.
 func (s *Stream) Printf(format string, args ...any) { fmt.Fprintf(s, format, args...) }
 
 // Failed returns the first error that a write met.
 func (s *Stream) Failed() error {
-	s.console.mu.Lock()
-	defer s.console.mu.Unlock()
-	return s.err
+	_, err := s.outlet.state()
+	return err
 }
 
 // Tone is the colour of a word.
@@ -181,7 +201,7 @@ func (c *Console) Progress(step string) {
 
 func (c *Console) draw(line string) {
 	if c.progress > 0 || line != "" {
-		fmt.Fprint(c.Err.to, "\r\x1b[K"+line)
+		_ = c.Err.write([]byte("\r\x1b[K" + line)) // nothing depends on it
 	}
 	c.progress = len(line)
 }

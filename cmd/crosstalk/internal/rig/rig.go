@@ -48,6 +48,8 @@ type Rig struct {
 	Config *config.Config
 	Options
 
+	// Capture, if it is set before Record, sees every event without waiting for the observers.
+	Capture  traffic.Observer
 	Recorder *traffic.Recorder
 	Login    *login.Server
 	// Upstreams is in the order of the config.
@@ -126,7 +128,7 @@ func (r *Rig) Record(run traffic.Run, observers ...traffic.Observer) (err error)
 	policy := Policy(r.Config)
 	run.AuthorizedBy, run.Policy = r.Config.Authorized.By, policy.JSON()
 	o := Identification(r.Config)
-	o.Run, o.Log, o.RootCAs = run, r.Log, r.roots
+	o.Run, o.Log, o.RootCAs, o.Capture = run, r.Log, r.roots, r.Capture
 	if r.Recorder, err = traffic.NewRecorder(o, append(observers, &r.answered)...); err != nil {
 		return err
 	}
