@@ -62,7 +62,7 @@ type Credential struct {
 	Claims map[string]string `json:"claims,omitempty"`
 	// Lists holds the elements of those Claims that have several.
 	Lists map[string][]string `json:"lists,omitempty"`
-	// Parts holds the Fingerprint of each id, marker or sentence in the secret, so
+	// Parts holds a hash of each id, marker or sentence in the secret, so
 	// that it can be followed as if it stood in the clear. A short or common one has none.
 	Parts []string `json:"parts,omitempty"`
 }

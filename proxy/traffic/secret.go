@@ -55,7 +55,7 @@ func Fingerprint(secret string) string {
 // partsOf returns Credential.Parts for a secret that is not a JWT.
 func partsOf(secret string) []string {
 	var parts []string
-	distinct.Values(secret, func(value string) { parts = append(parts, Fingerprint(value)) })
+	distinct.Values(secret, func(value string) { parts = append(parts, distinct.KeyOf(value).String()) })
 	slices.Sort(parts)
 	return slices.Compact(parts)
 }

@@ -94,7 +94,7 @@ func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
 			}
 			// What the analyzers follow in the clear, they can follow here.
 			distinct.Values(c.secret, func(value string) {
-				if !slices.Contains(found[0].Parts, Fingerprint(value)) {
+				if !slices.Contains(found[0].Parts, distinct.KeyOf(value).String()) {
 					t.Errorf("%q, %s: %s is not among its parts", c.text, how, value)
 				}
 			})
@@ -145,7 +145,7 @@ func TestHiddenValueMatchesItsClearCopy(t *testing.T) {
 		equal(t, found, nil)
 		body, found, _ := r.Body([]byte(hidden))
 		absent(t, string(body), marker)
-		equal(t, slices.Contains(found[0].Parts, Fingerprint(marker)), true)
+		equal(t, slices.Contains(found[0].Parts, distinct.KeyOf(marker).String()), true)
 	}
 	_, found, _ := newRecorder(t, Options{}).Body([]byte(`{"password":"hunter22"}`))
 	equal(t, found[0].Parts, nil)
@@ -230,7 +230,7 @@ func TestResponseHeadersCanBeFollowed(t *testing.T) {
 	const note = "the note that alice wrote"
 	e := r.DescribeResponse(http.StatusAccepted, headers("Set-Cookie", "t="+url.QueryEscape(opaque)+"; Path=/", "Set-Cookie", "last="+url.PathEscape(note), "X-Last", "her other note"), nil)
 	equal(t, e.Headers, map[string]string{"set-cookie": "t=" + placeholder(opaque) + ", last=" + placeholder(note), "x-last": "her other note"})
-	equal(t, e.Found[1].Parts, []string{Fingerprint(note)})
+	equal(t, e.Found[1].Parts, []string{distinct.KeyOf(note).String()})
 }
 
 func TestNamedValuesCannotPushOutACredential(t *testing.T) {
