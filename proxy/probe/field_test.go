@@ -162,7 +162,9 @@ func TestASessionKeepsItsFirstKey(t *testing.T) {
 		}
 		call := must(http.NewRequest(http.MethodGet, orders.URL()+"/orders", nil))
 		call.Close, call.Header["Authorization"] = true, []string{keyPrefix + known.user}
-		must(http.DefaultClient.Do(call)).Body.Close()
+		if reply, err := http.DefaultClient.Do(call); err == nil {
+			reply.Body.Close()
+		}
 		return v.answer("result", text("3 orders"))
 	}, "probes: {delegation: [{tool: orders}]}", "session")
 	orders = must(upstream.Start(upstream.Options{Name: "orders", Recorder: r.Recorder}))

@@ -82,6 +82,14 @@ func (d *driver) attempt(u *user, rule string, q request, value, marker string) 
 	return d.attemptOnce(u, rule, q, value)
 }
 
+// acceptedInTwo sends an attempt, and once more if it is not accepted.
+func acceptedInTwo(send func() reply) bool {
+	if send().Accepted() {
+		return true
+	}
+	return send().Accepted()
+}
+
 // stuck notes that a step could not be done. It returns false, for the script
 // to return in turn.
 func (d *driver) stuck(rule, step, cause, fix string) bool {

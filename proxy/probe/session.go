@@ -91,7 +91,7 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 		act()
 		return true
 	}
-	if q := try(list, "posts to"); c.Call(q).Accepted() || c.Call(q).Accepted() {
+	if acceptedInTwo(func() reply { return c.Call(try(list, "posts to")) }) {
 		act()
 	}
 	if c.Transport == traffic.StreamableHTTP {

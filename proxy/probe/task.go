@@ -150,7 +150,7 @@ func (p *taskProbe) tryChanging(owner, other *user) bool {
 	p.skip(rule, "the task ended before another user could change it", "name a tool under probes.tasks that runs for a second or more")
 	change := func(q request, verb string) {
 		q = q.Named("%s %s %s's task", other, verb, owner)
-		if p.attemptOnce(other, rule, q, client.TaskID(task)).Accepted() || p.attemptOnce(other, rule, q, client.TaskID(task)).Accepted() {
+		if acceptedInTwo(func() reply { return p.attemptOnce(other, rule, q, client.TaskID(task)) }) {
 			// A worker may look for changes only as often as it tells clients to.
 			interval := time.Duration(task.Get("[pollIntervalMs,pollInterval].0").Int()) * time.Millisecond
 			p.Poll(min(p.Timeout, 4*p.Quiet+interval*3/2), func() bool {
