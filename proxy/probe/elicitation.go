@@ -128,6 +128,12 @@ func (d *driver) redeem(call Call, owner, other *user) bool {
 	if !ok {
 		return false
 	}
+	// With his own arguments, then with hers, since a state may be bound to those.
+	// But where ids are counted for each user, hers may name an older record of his.
+	tries := []request{his, hers}
+	if call.uses("id", "uri") && d.newest[owner] != d.newest[other] && mayBeOlder(d.newest[owner], d.newest[other]) {
+		tries = tries[:1]
+	}
 	state := asked.Result().Get("requestState").String()
 	if state == "" || state == askedHim.Result().Get("requestState").String() {
 		d.skip("", "the server's requestState holds nothing of one user's", "")
@@ -143,9 +149,8 @@ func (d *driver) redeem(call Call, owner, other *user) bool {
 	bare.Raw = true
 	r := d.Do(other, bare.With(object{"inputResponses": other.Conn.Responses(asked.Result(), other)}))
 	stateless := r.Accepted() && !client.NeedsInput(r)
-	// With his own arguments, then with hers, since a state may be bound to those.
-	for _, q := range []request{his, hers} {
-		q = other.Conn.Retry(q, asked).Named("%s redeems %s's requestState", other, owner)
+	for i, q := range tries {
+		q = other.Conn.Retry(q, asked).Named("%s redeems %s's requestState, with %s's arguments", other, owner, []*user{other, owner}[i])
 		if stateless {
 			d.skip("", "the server completes the call without any requestState", "")
 			d.Do(other, q)

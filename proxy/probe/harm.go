@@ -110,9 +110,15 @@ func (d *driver) discard(it *item) {
 // may then replace what she had, and a delete remove it.
 func (r *Record) single() bool { return !r.existing() && !r.keyed() && !r.needsID() }
 
-// deletesAll reports whether the delete names no record.
-func (r *Record) deletesAll() bool {
-	return r.Delete != nil && !r.Delete.uses("id", "marker") && (!r.Delete.uses("uri") || !mentions(r.URI, "id"))
+// dropUnaimed forgets an update or a delete that names no record.
+func (r *Record) dropUnaimed() {
+	aimed := func(c *Call) bool { return c.uses("id") || c.uses("uri") && mentions(r.URI, "id") }
+	if r.Update != nil && !aimed(r.Update) {
+		r.Update = nil
+	}
+	if r.Delete != nil && !aimed(r.Delete) && !r.Delete.uses("marker") {
+		r.Delete = nil
+	}
 }
 
 var anyMarker = regexp.MustCompile(`\bx[a-z2-7]{25}\b`)
@@ -155,12 +161,10 @@ func (d *driver) mayCreate(kind *Record) bool {
 
 // preserve finds out whether a create replaces a user's one record. If so, the
 // text that was there is put back when the run ends. If not, the text stays
-// beside the markers, and a delete that would take it along is not used.
+// beside the markers, and no call that would take it along is used.
 func (d *driver) preserve(kind *Record, before []reply) bool {
-	deletion := kind.Delete
-	if kind.deletesAll() {
-		kind.Delete = nil
-	}
+	whole := *kind
+	kind.dropUnaimed()
 	for i, u := range d.pair() {
 		first, second := d.plant(u, kind), d.plant(u, kind)
 		if first == nil || second == nil {
@@ -175,7 +179,7 @@ func (d *driver) preserve(kind *Record, before []reply) bool {
 			d.restore = append(d.restore, func() { d.Do(u, q) })
 		}
 	}
-	kind.Delete = deletion
+	*kind = whole
 	return true
 }
 

@@ -103,6 +103,7 @@ func (d *driver) create(u *user, kind *Record) *item {
 		d.noID(q.Step, "create", r)
 		return nil
 	}
+	d.newest[u] = it.idText()
 	d.keep(it, q.Step)
 	return it
 }

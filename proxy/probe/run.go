@@ -71,6 +71,8 @@ type driver struct {
 	// restore puts back what those held.
 	before  map[*Record][]reply
 	restore []func()
+	// newest holds the id of each user's last record.
+	newest map[*user]string
 	// found holds each user's record of the kinds that exist already.
 	found map[*Record]map[*user]*item
 	// lateness is how long after its reply the server last called an upstream.
@@ -85,13 +87,18 @@ func newDriver(ctx context.Context, o Options) (*driver, error) {
 	}
 	o.Records = slices.Clone(o.Records)
 	for i := range o.Records {
-		if kind := &o.Records[i]; kind.existing() || kind.deletesAll() && !kind.single() {
+		if kind := &o.Records[i]; kind.existing() {
 			kind.Delete = nil
+		} else if !kind.single() {
+			kind.dropUnaimed()
 		}
 	}
 	// Calls outside a record get one of the first kind, and may change it.
 	slices.SortStableFunc(o.Records, func(a, b Record) int { return min(1, len(a.ID)) - min(1, len(b.ID)) })
-	return &driver{Client: c, found: map[*Record]map[*user]*item{}, o: o, before: map[*Record][]reply{}, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{}}, nil
+	return &driver{
+		Client: c, o: o, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{},
+		before: map[*Record][]reply{}, newest: map[*user]string{}, found: map[*Record]map[*user]*item{},
+	}, nil
 }
 
 func (d *driver) pair() []*user { return []*user{d.a, d.b} }
