@@ -67,10 +67,14 @@ func (d *driver) repeat(call Call, build map[*user]func(string) request, owner, 
 	if !ok {
 		return false
 	}
-	q := build[other](d.Marker(other)).Named("%s repeats %s's call of %s", other, owner, call)
+	own := d.Marker(other)
+	q := build[other](own).Named("%s repeats %s's call of %s", other, owner, call)
 	if r.Holds(marker) {
-		d.attempt(other, ruleShared, q, "", marker)
-		d.control(owner, build[owner](d.Marker(owner)).Named("%s calls %s", owner, call), "")
+		// A reply with either marker is no refusal, and needs no second look.
+		if r = d.attemptOnce(other, ruleShared, q, ""); !r.Holds(own) && !r.Holds(marker) {
+			d.attemptOnce(other, ruleShared, q, "")
+			d.control(other, q.Named("%s calls %s", other, call), own)
+		}
 	} else {
 		d.skip(ruleShared, "no call returns anything that is one user's alone", "add a record under probes.records")
 		d.Do(other, q)

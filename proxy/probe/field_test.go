@@ -253,7 +253,6 @@ func TestLists(t *testing.T) {
 }
 
 func TestSlowBodies(t *testing.T) {
-	t.Skip("not judged rightly yet")
 	t.Parallel()
 	s := &memos{}
 	r := s.rig(t, plainProbes, "response").impatient()
