@@ -138,3 +138,16 @@ func BenchmarkFind(b *testing.B) {
 		})
 	}
 }
+
+func TestValueIsFoundAtEveryPlaceInAFile(t *testing.T) {
+	for _, value := range []string{"q7w8e9r0t1y2", "Él habló de la\treunión", "東京の会議は明日です", "😀😀😀😀 a b c"} {
+		for before := range 40 {
+			for _, after := range []int{0, 1, 100} {
+				file := "\x89PNG" + string(randomBytes(100+before)) + value + string(randomBytes(after))
+				if !finds(value, quote(base64.StdEncoding.EncodeToString([]byte(file)))) || !finds(value, quote(strings.Repeat("-", before)+value)) {
+					t.Fatalf("%s is not found between %d and %d bytes", value, before, after)
+				}
+			}
+		}
+	}
+}

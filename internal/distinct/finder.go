@@ -3,7 +3,6 @@ package distinct
 import (
 	"fmt"
 	"math/bits"
-	"strings"
 
 	"github.com/dchest/siphash"
 )
@@ -14,6 +13,13 @@ const maxLength = 64
 // filterBits sizes the filter so that it fits a processor's cache and still
 // turns most positions away with a million values behind it.
 const filterBits = 23
+
+// stride is the step at which a text is sampled. Of the eight-byte runs in any
+// minLength bytes, one starts at a multiple of it.
+const stride = minLength - 8 + 1
+
+// runWords sizes the filter of such runs, which must fit a faster cache.
+const runWords = 1 << 15
 
 // Key stands for a value. It is the same in every run, and cannot be turned back
 // into the value, so a capture may hold it in place of a secret.
@@ -37,10 +43,10 @@ func KeyOf(value string) Key {
 // it is, so what it yields are candidates, which the caller looks up by key.
 // The zero Finder is empty.
 type Finder struct {
+	// runs has each run of eight bytes in a value's ending, and filter the whole ending.
+	runs    *[runWords]uint64
 	filter  *[1 << filterBits / 64]uint64
 	lengths map[uint32]uint64
-	// spaced says that a value has a space in its ending, as most sentences do.
-	spaced bool
 }
 
 // ending hashes the minLength bytes that end at end.
@@ -53,15 +59,25 @@ func ending(text string, end int) uint32 {
 	return uint32((upper ^ lower) * 0xd6e8feb86659fd93 >> 32)
 }
 
+// runBits places the eight bytes that start a text in the filter of runs.
+func runBits(text string) (word, mask uint64) {
+	upper, lower := bits.Mul64(load(text)|0x2020202020202020, 0x9e3779b97f4a7c15)
+	hash := upper ^ lower
+	return hash % runWords, 1<<(hash>>58) | 1<<(hash>>52%64)
+}
+
 // Add makes a value findable. Values under 12 bytes are ignored.
 func (f *Finder) Add(value string) {
 	if len(value) < minLength {
 		return
 	}
 	if f.filter == nil {
-		f.filter, f.lengths = new([1 << filterBits / 64]uint64), map[uint32]uint64{}
+		f.runs, f.filter, f.lengths = new([runWords]uint64), new([1 << filterBits / 64]uint64), map[uint32]uint64{}
 	}
-	f.spaced = f.spaced || strings.Contains(value[len(value)-minLength:], " ")
+	for offset := range stride {
+		word, mask := runBits(value[len(value)-minLength+offset:])
+		f.runs[word] |= mask
+	}
 	hash := ending(value, len(value))
 	bit := hash >> (32 - filterBits)
 	f.filter[bit/64] |= 1 << (bit % 64)
@@ -74,37 +90,33 @@ func (f *Finder) Find(text string, yield func(key Key, value string)) {
 	if f.filter == nil || len(text) < minLength {
 		return
 	}
-	if f.spaced {
-		f.findIn(text, 0, len(text), yield)
-		return
-	}
-	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
-		f.findIn(text, start, end, yield)
+	for at := nextRun(f.runs, text, 0); at >= 0; at = nextRun(f.runs, text, at+stride) {
+		for end := max(at+8, minLength); end <= min(at+minLength, len(text)); end++ {
+			hash := ending(text, end)
+			if bit := hash >> (32 - filterBits); f.filter[bit/64]&(1<<(bit%64)) == 0 || !mayEnd(text, end) {
+				continue
+			}
+			for lengths := f.lengths[hash]; lengths != 0; lengths &= lengths - 1 {
+				if start := end - minLength - bits.TrailingZeros64(lengths); start >= 0 {
+					yield(KeyOf(text[start:end]), text[start:end])
+				}
+			}
+		}
 	}
 }
 
-// findIn yields the candidates whose last minLength bytes lie in text[from:to].
-func (f *Finder) findIn(text string, from, to int, yield func(key Key, value string)) {
-	word := 0
-	for end := from + 1; end <= to; end++ {
-		if c := text[end-1]; class[c]&alnum != 0 {
-			if word++; word < minLength && end < to && class[text[end]]&alnum != 0 {
-				continue
-			}
-		} else if word = 0; c == ' ' {
-			continue
-		}
-		if end-from < minLength {
-			continue
-		}
-		hash := ending(text, end)
-		if bit := hash >> (32 - filterBits); f.filter[bit/64]&(1<<(bit%64)) == 0 {
-			continue
-		}
-		for lengths := f.lengths[hash]; lengths != 0; lengths &= lengths - 1 {
-			if start := end - minLength - bits.TrailingZeros64(lengths); start >= 0 {
-				yield(KeyOf(text[start:end]), text[start:end])
-			}
+// nextRun is the hot loop, kept apart so that it stays in registers.
+func nextRun(runs *[runWords]uint64, text string, at int) int {
+	for ; at+8 <= len(text); at += stride {
+		if word, mask := runBits(text[at : at+8]); runs[word]&mask == mask {
+			return at
 		}
 	}
+	return -1
+}
+
+// mayEnd reports whether a value that ends at end would end a word, or lie in a long one.
+func mayEnd(text string, end int) bool {
+	inWord := end < len(text) && class[text[end-1]]&alnum != 0 && class[text[end]]&alnum != 0
+	return text[end-1] != ' ' && (!inWord || run(text[:end], end-minLength, alnum) == end)
 }

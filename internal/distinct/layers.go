@@ -1,12 +1,18 @@
 package distinct
 
 import (
-	"encoding/base64"
 	"html"
+	"math/bits"
+	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
+	"unsafe"
+
+	"github.com/segmentio/asm/base64"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
+	"github.com/crosstalk/crosstalk/internal/wire"
 )
 
 // maxLayers is how many encodings deep a value is looked for.
@@ -16,12 +22,22 @@ const maxLayers = 3
 // the key that it stands under. It reads the text once and takes no notice of
 // its structure, so duplicate keys and depth hide nothing.
 func Strings(json string, yield func(key, value string)) {
-	key := ""
+	key, backslash := "", -1 // where the next one is
 	for i := 0; i < len(json); {
 		switch c := json[i]; {
 		case c == '"':
-			end := closingQuote(json, i+1)
-			value := escape.Undo(json[i+1:end], escape.JSON)
+			if backslash < i {
+				backslash = index(json, i, '\\')
+			}
+			end := nextQuote(json, i+1)
+			value := json[i+1 : end]
+			if backslash < end {
+				end = wire.StringEnd(bytesOf(json), i)
+				if json[end-1] == '"' && end-1 > i {
+					end--
+				}
+				value = escape.Undo(json[i+1:end], escape.JSON)
+			}
 			for i = end + 1; i < len(json) && json[i] == ' '; {
 				i++
 			}
@@ -32,7 +48,7 @@ func Strings(json string, yield func(key, value string)) {
 			} else {
 				yield(key, value)
 			}
-		case class[c] == digit:
+		case class[c]&digit != 0:
 			end := run(json, i, digit)
 			if end-i >= minLength && (i == 0 || json[i-1] != '.') {
 				yield(key, json[i:end])
@@ -44,21 +60,26 @@ func Strings(json string, yield func(key, value string)) {
 	}
 }
 
-func closingQuote(json string, start int) int {
-	for i := start; ; i++ {
-		n := strings.IndexByte(json[i:], '"')
-		if n < 0 {
-			return len(json)
-		}
-		i += n
-		if slashes := i - start - len(strings.TrimRight(json[start:i], `\`)); slashes%2 == 0 {
-			return i
+// nextQuote spares a short string the cost of a call.
+func nextQuote(json string, from int) int {
+	if from+8 <= len(json) {
+		if found := matches(load(json[from:]), '"'); found != 0 {
+			return from + bits.TrailingZeros64(found)/8
 		}
 	}
+	return index(json, from, '"')
+}
+
+// index returns where the next c is, or the end of the text.
+func index(text string, from int, c byte) int {
+	if i := strings.IndexByte(text[from:], c); i >= 0 {
+		return from + i
+	}
+	return len(text)
 }
 
 // Layers yields a text and what it decodes to as nested JSON, URL encoding,
-// HTML and base64. Readable is false for a layer that is not text.
+// HTML and base64. Readable is false for the scraps of text in a binary file.
 func Layers(text string, yield func(layer string, readable bool)) {
 	layers(text, maxLayers, yield)
 }
@@ -71,11 +92,7 @@ func layers(text string, depth int, yield func(string, bool)) {
 	if depth == 0 {
 		return
 	}
-	decoded := undoEscapes(text)
-	if strings.IndexByte(decoded, '&') >= 0 {
-		decoded = html.UnescapeString(decoded)
-	}
-	if decoded != text {
+	if decoded := undoEscapes(text); decoded != text {
 		layers(decoded, depth-1, yield)
 		if strings.IndexByte(text, '+') < 0 {
 			return // every run of base64 is whole in the decoded text too
@@ -88,12 +105,12 @@ func layers(text string, depth int, yield func(string, bool)) {
 
 func base64Layers(text string, depth int, yield func(string, bool)) {
 	for i := 0; i+16 <= len(text); i++ {
-		end := run(text, i, alnum|joiner|symbol)
-		if end-i >= 16 && !unbase64(text[i:end], depth, yield) {
+		end := run(text, i, inCode)
+		if end-i >= 16 && !isUUID(text[i:end]) && !unbase64(text[i:end], depth, yield) && end-i < 16*maxLength {
 			// A path or a prefix, as in cur_eyJ..., shifts the run out of step.
 			for j := i; j < end; j++ {
 				stop := run(text, j, alnum)
-				if n := stop - j; n >= 16 && n < end-i && end-i < 16*maxLength {
+				if n := stop - j; n >= 16 && n < end-i {
 					unbase64(text[j:stop], depth, yield)
 				}
 				j = stop
@@ -110,14 +127,33 @@ func unbase64(run string, depth int, yield func(string, bool)) bool {
 	if !readable && len(run) < maxLength {
 		return false
 	}
-	decoded := make([]byte, len(run))
-	n, _ := encodingOf(run).Decode(decoded, []byte(run)) // what decoded before an error still counts
+	buffer := buffers.Get().(*[]byte)
+	*buffer = slices.Grow((*buffer)[:0], len(run))[:len(run)]
+	n, _ := encodingOf(run).Decode(*buffer, bytesOf(run)) // what decoded before an error still counts
+	decoded := unsafe.String(unsafe.SliceData(*buffer), n)
 	if readable {
-		layers(string(decoded[:n]), depth-1, yield)
+		decoded = strings.Clone(decoded)
 	} else {
-		yield(string(decoded[:n]), false)
+		decoded = textIn(decoded)
+	}
+	buffers.Put(buffer)
+	if readable {
+		layers(decoded, depth-1, yield)
+	} else if decoded != "" {
+		yield(decoded, false)
 	}
 	return readable
+}
+
+// buffers spares each image fresh memory to be decoded into.
+var buffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// bytesOf spares a text a copy. The result must not be changed.
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }
+
+// isUUID recognises the commonest run that is not base64.
+func isUUID(run string) bool {
+	return len(run) == 36 && run[8] == '-' && run[13] == '-' && run[18] == '-' && run[23] == '-'
 }
 
 func encodingOf(run string) *base64.Encoding {
@@ -132,11 +168,11 @@ func Encoded(value string) bool {
 	if len(value) < 16 {
 		return false
 	}
-	var head [12]byte
-	if _, err := encodingOf(value[:16]).Decode(head[:], []byte(value[:16])); err != nil {
+	var head [16]byte // the decoder wants room to spare
+	if _, err := encodingOf(value[:16]).Decode(head[:], bytesOf(value[:16])); err != nil {
 		return false
 	}
-	for rest := head[:]; utf8.FullRune(rest); {
+	for rest := head[:12]; utf8.FullRune(rest); {
 		r, size := utf8.DecodeRune(rest)
 		if r == utf8.RuneError || r < ' ' && r != '\n' && r != '\r' && r != '\t' {
 			return false
@@ -146,11 +182,20 @@ func Encoded(value string) bool {
 	return true
 }
 
-// undoEscapes undoes one layer of JSON's escapes and one of URL encoding.
+// undoEscapes undoes one layer each of JSON's escapes, URL encoding and HTML.
 func undoEscapes(text string) string {
+	if len(text) <= maxLength {
+		var classes uint8
+		for i := range len(text) {
+			classes |= class[text[i]]
+		}
+		if classes&escaping == 0 {
+			return text
+		}
+	}
 	text = escape.Undo(text, escape.JSON)
 	if strings.IndexByte(text, '+') >= 0 && (strings.IndexByte(text, '%') >= 0 || strings.Contains(strings.TrimRight(text, "="), "=")) {
 		text = strings.ReplaceAll(text, "+", " ") // as in a form
 	}
-	return escape.Undo(text, escape.Percent)
+	return html.UnescapeString(escape.Undo(text, escape.Percent))
 }

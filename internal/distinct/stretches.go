@@ -1,17 +1,24 @@
 package distinct
 
-import "math/bits"
+import (
+	"math/bits"
+	"strings"
+)
 
 // nextStretch returns the first stretch of at least minLength bytes without a
 // space, from a place that starts a word; start is len(text) if there is none.
 // Prose has few, and stepping over it eight bytes at a time is several times as
 // fast as looking at its words.
 func nextStretch(text string, from int) (start, end int) {
-	const spaces, low7 = 0x2020202020202020, 0x7f7f7f7f7f7f7f7f
 	start = from
 	for end = from; end+8 <= len(text); end += 8 {
-		x := load(text[end:]) ^ spaces
-		found := ^(x&low7 + low7 | x | low7) // the top bit of each byte that was a space
+		found := matches(load(text[end:]), ' ')
+		if found == 0 && end-start >= minLength {
+			if i := strings.IndexByte(text[end:], ' '); i >= 0 {
+				return start, end + i
+			}
+			return start, len(text)
+		}
 		if found == 0 {
 			continue
 		}
@@ -29,6 +36,13 @@ func nextStretch(text string, from int) (start, end int) {
 		}
 	}
 	return len(text), len(text)
+}
+
+// matches returns the top bit of each of eight bytes that is c.
+func matches(eight uint64, c byte) uint64 {
+	const ones, low7 = 0x0101010101010101, 0x7f7f7f7f7f7f7f7f
+	x := eight ^ ones*uint64(c)
+	return ^(x&low7 + low7 | x | low7)
 }
 
 // load returns a text's first eight bytes, the first one lowest.

@@ -18,31 +18,41 @@ const (
 	minBlob = 128
 )
 
-// Byte classes.
+// Byte classes. Each has a bit of its own, so that many bytes can be tested at once.
 const (
-	lower = 1 << iota
-	upper
-	digit
-	joiner // - and _, which hold the parts of an id together
-	symbol // + and /, which only base64 has inside a value
-
-	letter = lower | upper
-	alnum  = letter | digit
+	digit    = 1 << iota
+	alnum    // letters and digits
+	joiner   // - and _, which hold the parts of an id together
+	symbol   // + and /, which only base64 has inside a value
+	inID     // alnum or joiner
+	inBlob   // alnum or symbol
+	inCode   // any of them, as in either kind of base64
+	escaping // what may start an escape
 )
 
 var class = func() (table [256]uint8) {
-	for c := 'a'; c <= 'z'; c++ {
-		table[c], table[c-'a'+'A'] = lower, upper
+	for bits, members := range map[uint8]string{
+		alnum | inID | inBlob | inCode:         "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ",
+		alnum | inID | inBlob | inCode | digit: "0123456789",
+		joiner | inID | inCode:                 "-_",
+		symbol | inBlob | inCode:               "+/",
+		escaping:                               `\%&+`,
+	} {
+		for _, c := range members {
+			table[c] |= bits
+		}
 	}
-	for c := '0'; c <= '9'; c++ {
-		table[c] = digit
-	}
-	table['-'], table['_'], table['+'], table['/'] = joiner, joiner, symbol, symbol
 	return table
 }()
 
 // run returns the end of the run of bytes in a class that starts at i.
 func run(text string, i int, in uint8) int {
+	for ; i+8 <= len(text); i += 8 {
+		t := text[i : i+8]
+		if class[t[0]]&class[t[1]]&class[t[2]]&class[t[3]]&class[t[4]]&class[t[5]]&class[t[6]]&class[t[7]]&in == 0 {
+			break
+		}
+	}
 	for i < len(text) && class[text[i]]&in != 0 {
 		i++
 	}
@@ -62,9 +72,9 @@ func tokensOfStretch(text string, yield func(value string)) {
 			i++
 			continue
 		}
-		end := run(text, i, alnum|joiner)
-		if i >= plain && end < len(text) && class[text[end]] == symbol {
-			if plain = run(text, i, alnum|symbol); plain-i >= minBlob {
+		end := run(text, i, inID)
+		if i >= plain && end < len(text) && class[text[end]]&symbol != 0 {
+			if plain = run(text, i, inBlob); plain-i >= minBlob {
 				i, end = plain-maxLength, plain
 				if varied(text[i:end]) {
 					yield(text[i:end])
@@ -120,14 +130,14 @@ func randomSpan(token string) string {
 			i = run(token, i+n, joiner)
 			continue
 		}
-		end := run(token, i, alnum)
-		if randomPart(token[i:end]) {
+		end, random := randomPart(token, i)
+		if random {
 			if start < 0 {
 				start = i
 			}
 			stop, count = end, count+end-i
 		}
-		i = run(token, end, joiner)
+		i = end + 1
 	}
 	if count < minLength || !varied(token[start:stop]) {
 		return ""
@@ -148,30 +158,37 @@ var followers = func() (table [26]uint32) {
 	return table
 }()
 
-// randomPart reports whether a run of letters and digits reads as no word does.
-func randomPart(part string) bool {
-	odd, digits := 0, 0
-	for i := range len(part) {
-		now := class[part[i]]
-		if now == digit {
-			digits++
-		}
-		if i == 0 {
-			continue
-		}
-		switch before := class[part[i-1]]; {
-		case (before|now)&digit != 0:
-			odd += 2
-		case before == lower && now == upper:
-			odd++ // camel case has a few of these, random text many
-		case followers[part[i-1]|0x20-'a']&(1<<(part[i]|0x20-'a')) == 0:
-			odd += 2
+// oddness scores each pair of letters or digits by how rarely a word has it.
+var oddness = func() (table [128][128]uint8) {
+	for a := range byte(128) {
+		for b := range byte(128) {
+			switch {
+			case class[a]&class[b]&alnum == 0:
+			case (class[a]|class[b])&digit != 0:
+				table[a][b] = 2
+			case a >= 'a' && b < 'a':
+				table[a][b] = 1 // camel case has a few of these, random text many
+			case followers[a|0x20-'a']&(1<<(b|0x20-'a')) == 0:
+				table[a][b] = 2
+			}
 		}
 	}
-	if digits == len(part) {
-		return digits > 0 && !timestamp(part)
+	return table
+}()
+
+// randomPart returns the end of the run of letters and digits that starts at start,
+// and whether it reads as no word does.
+func randomPart(token string, start int) (end int, random bool) {
+	odd, digits, before := 0, 0, byte(0)
+	for end = start; end < len(token) && class[token[end]]&alnum != 0; end++ {
+		now := token[end] & 127
+		odd, digits, before = odd+int(oddness[before&127][now]), digits+int(class[now]&digit), now
 	}
-	return (digits > 0 || len(part) >= 8) && odd*7 >= 4*len(part)
+	length := end - start
+	if digits == length {
+		return end, digits > 0 && !timestamp(token[start:end])
+	}
+	return end, (digits > 0 || length >= 8) && odd*7 >= 4*length
 }
 
 // timestamp recognises seconds to nanoseconds since the epoch, from 2017 to 2033.
@@ -204,7 +221,7 @@ func hasShape(text, shape string) bool {
 		return false
 	}
 	for i := range len(shape) {
-		if shape[i] == '9' && class[text[i]] != digit || shape[i] != '9' && text[i] != shape[i] {
+		if shape[i] == '9' && class[text[i]]&digit == 0 || shape[i] != '9' && text[i] != shape[i] {
 			return false
 		}
 	}
@@ -216,7 +233,7 @@ func varied(value string) bool {
 	var seen [256]bool
 	kinds := 0
 	for i := 0; i < len(value) && kinds < 5; i++ {
-		if c := value[i]; !seen[c] && class[c] != joiner {
+		if c := value[i]; !seen[c] && class[c]&joiner == 0 {
 			seen[c] = true
 			kinds++
 		}
@@ -228,18 +245,17 @@ func varied(value string) bool {
 // characters of a script that is written without spaces.
 func Sentences(text string, yield func(value string)) {
 	start, words, wide, inWord := 0, 0, 0, false
-	flush := func(end int) {
-		if words >= 4 || wide >= 8 {
-			if sentence := strings.Trim(text[start:end], " \t\r.,;:!?'()[]{}*#-"); len(sentence) >= 16 {
-				yield(sentence)
-			}
+	for i := 0; i < len(text); i++ {
+		// Most bytes are in the middle of a word.
+		for inWord && i < len(text)-1 && class[text[i]]&inCode != 0 {
+			i++
 		}
-		start, words, wide, inWord = end+1, 0, 0, false
-	}
-	for i := range len(text) {
 		switch c := text[i]; {
 		case c == '\n' || c == '"' || (c == '.' || c == '!' || c == '?') && i+1 < len(text) && text[i+1] == ' ':
-			flush(i)
+			if words >= 4 || wide >= 8 {
+				yieldTrimmed(text[start:i], yield)
+			}
+			start, words, wide, inWord = i+1, 0, 0, false
 		case c == ' ':
 			inWord = false
 		case class[c]&alnum != 0 || c >= utf8.RuneSelf:
@@ -251,5 +267,13 @@ func Sentences(text string, yield func(value string)) {
 			}
 		}
 	}
-	flush(len(text))
+	if words >= 4 || wide >= 8 {
+		yieldTrimmed(text[start:], yield)
+	}
+}
+
+func yieldTrimmed(sentence string, yield func(value string)) {
+	if sentence = strings.Trim(sentence, " \t\r.,;:!?'()[]{}*#-"); len(sentence) >= 16 {
+		yield(sentence)
+	}
 }

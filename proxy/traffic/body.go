@@ -2,12 +2,11 @@ package traffic
 
 import (
 	"bytes"
-	"encoding/json"
 	"fmt"
 	"unicode/utf8"
 	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/pretty"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
@@ -47,7 +46,7 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 	if (trimmed[0] == '{' || trimmed[0] == '[') && wire.NestsDeeper(trimmed, wire.MaxDepth) {
 		return nil, errTooDeep
 	}
-	if !gjson.ValidBytes(trimmed) {
+	if !json.Valid(trimmed) {
 		if quotedSize(raw) > wire.MaxMessage {
 			return nil, wire.ErrTooLarge
 		}
@@ -141,10 +140,4 @@ func quotedSize(text []byte) int {
 	return size
 }
 
-func quote(text string) []byte {
-	var buf bytes.Buffer
-	e := json.NewEncoder(&buf)
-	e.SetEscapeHTML(false)
-	_ = e.Encode(text) // a string always encodes
-	return bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
-}
+func quote(text string) []byte { return json.AppendEscape(nil, text, 0) }

@@ -33,7 +33,7 @@ var nouns = func() map[string]secrecy {
 	table := map[string]secrecy{}
 	for kind, words := range map[secrecy]string{
 		inQuery:   "key code sig signature appid ticket config",
-		ambiguous: "token auth authorization credential credentials creds pass pwd pw jwt bearer assertion pat sas",
+		ambiguous: "token auth authorization credential credentials creds pass pwd jwt bearer assertion pat sas",
 		oneWord:   "apikey apikeys accesskey secretkey privatekey privkey accesstoken authtoken apitoken verifier",
 		phrase:    "password passwd passphrase passcode secret mnemonic secretstring",
 		cookies:   "cookie cookies",
@@ -77,11 +77,11 @@ var pairs = func() map[[2]string]secrecy {
 	return table
 }()
 
-// endings holds how the nouns end, which spares most names a closer look.
-var endings = func() (table [1 << 15]bool) {
+// endings has how the nouns end, which spares most names a closer look.
+var endings = func() (table sieve) {
 	add := func(noun string) {
-		for before := byte(0); before < 32; before++ {
-			table[ending(string(rune(before))+noun)] = true
+		for before := range byte(32) {
+			table.add(ending(string(before) + noun))
 		}
 	}
 	for noun := range nouns {
@@ -90,14 +90,25 @@ var endings = func() (table [1 << 15]bool) {
 	for pair := range pairs {
 		add(pair[1])
 	}
+	add("value")
 	return table
 }()
 
-// ending packs the last three letters of a text, in either case.
-func ending(text string) int {
-	last := text[len(text)-3:]
-	return int(last[0]&31)<<10 | int(last[1]&31)<<5 | int(last[2]&31)
+// ending packs the last four letters of a text, in either case.
+func ending(text string) uint32 {
+	if len(text) < 4 {
+		text = ("    " + text)[len(text):]
+	}
+	last := text[len(text)-4:]
+	return (uint32(last[0]) | uint32(last[1])<<8 | uint32(last[2])<<16 | uint32(last[3])<<24) & 0x1f1f1f1f
 }
+
+// A sieve is a set of numbers that now and then claims one which it was not given.
+type sieve [1 << 10]uint64
+
+func (s *sieve) add(n uint32) { s[n*0x9e3779b1>>22] |= 1 << (n * 0x9e3779b1 >> 16 % 64) }
+
+func (s *sieve) has(n uint32) bool { return s[n*0x9e3779b1>>22]&(1<<(n*0x9e3779b1>>16%64)) != 0 }
 
 // secrecyOf reads a name in snake, kebab or camel case.
 func secrecyOf(name string) secrecy {
@@ -217,9 +228,17 @@ func statesUser(name string) bool {
 	return false
 }
 
+// inWord has the characters of URL-safe base64, which are also those of a name.
+var inWord = func() (table [256]bool) {
+	for c := range table {
+		table[c] = isAlnum(byte(c)) || c == '-' || c == '_'
+	}
+	return table
+}()
+
 func isLower(c byte) bool     { return c-'a' < 26 }
 func isUpper(c byte) bool     { return c-'A' < 26 }
 func isLetter(c byte) bool    { return isLower(c | 0x20) }
 func isAlnum(c byte) bool     { return isLetter(c) || c-'0' < 10 }
-func isBase64URL(c byte) bool { return isAlnum(c) || c == '-' || c == '_' }
+func isBase64URL(c byte) bool { return inWord[c] }
 func isBase64(c byte) bool    { return isBase64URL(c) || c == '+' || c == '/' || c == '=' }

@@ -19,44 +19,45 @@ type search struct {
 	isKnown func(secret string) bool
 }
 
-// each calls visit just after each c in the text. It goes on from where visit says.
-func (s *search) each(c byte, visit func(after int) (next int)) {
-	for at := 0; at < len(s.text); {
-		i := strings.IndexByte(s.text[at:], c)
-		if i < 0 {
-			return
-		}
-		at = max(at+i+1, visit(at+i+1))
-	}
-}
-
+// run goes from one telling byte to the next, which is many times as fast as reading
+// the text. None of them but I is in base64, so an image costs next to nothing.
 func (s *search) run() {
-	s.each(':', s.afterColon)
-	s.each('=', s.afterName)
-	s.each('>', s.afterTag)
-	s.each('-', s.afterDash)
-	s.each('J', s.jwt)
-	for _, anchor := range []byte("_.Iz") {
-		s.each(anchor, s.prefixed)
+	for _, c := range []byte(":=>-_.I") {
+		for at := 0; at < len(s.text); {
+			i := strings.IndexByte(s.text[at:], c)
+			if i < 0 {
+				break
+			}
+			at += i + 1
+			at = max(at, s.after(c, at))
+		}
 	}
-	s.bearers()
+	if strings.IndexByte(s.text, ' ') >= 0 {
+		s.bearers("Bearer ")
+		s.bearers("bearer ")
+	}
 }
 
-func (s *search) afterColon(at int) int {
-	if strings.HasPrefix(s.text[at:], "//") {
-		return s.userInfo(at + 2)
-	}
-	return s.afterName(at)
-}
-
-func (s *search) afterDash(at int) int {
+// after looks at what surrounds the c before a position, and returns where to go on.
+func (s *search) after(c byte, at int) int {
+	rest := s.text[at:]
 	switch {
-	case at == len(s.text) || s.text[at] != '-':
-		return s.prefixed(at)
-	case strings.HasPrefix(s.text[at:], pemBegin[1:]):
+	case c == ':' && strings.HasPrefix(rest, "//"):
+		return s.userInfo(at + 2)
+	case c == ':', c == '=':
+		return s.afterName(at)
+	case c == '>':
+		return s.afterTag(at)
+	case c == '.':
+		return max(s.jwt(at-1), s.prefixed(at))
+	case c == 'I' && strings.HasPrefix(rest, "z"):
+		return s.prefixed(at + 1)
+	case c == '-' && strings.HasPrefix(rest, pemBegin[1:]):
 		return s.privateKey(at - 1)
+	case c == '-' && strings.HasPrefix(rest, "-"):
+		return s.option(at + 1)
 	}
-	return s.option(at + 1)
+	return s.prefixed(at)
 }
 
 // A field is a name in a text, and how it is written.
@@ -75,7 +76,7 @@ func (s *search) nameBefore(end int) (f field, start int) {
 	for ; end > 0 && (t[end-1] == '"' || t[end-1] == '\\' || t[end-1] == '\'' || t[end-1] == ' '); end-- {
 		f.quoted = f.quoted || t[end-1] != ' '
 	}
-	if end < 3 || !endings[ending(t[:end])] {
+	if !endings.has(ending(t[:end])) {
 		return field{}, end
 	}
 	start = s.wordStart(end)
@@ -360,17 +361,14 @@ func (s *search) userInfo(start int) int {
 }
 
 // bearers reports each token that follows the word Bearer, as in a logged header.
-func (s *search) bearers() {
-	const word = "earer "
+func (s *search) bearers(word string) {
 	for at := 0; ; {
-		i := strings.Index(s.text[at:], word[2:])
+		i := strings.Index(s.text[at:], word)
 		if i < 0 {
 			return
 		}
-		start := at + i + len(word[2:])
-		if at = start; start <= len(word) || !strings.EqualFold(s.text[start-len(word)-1:start], "b"+word) {
-			continue
-		}
+		start := at + i + len(word)
+		at = start
 		for at < len(s.text) && (isBase64(s.text[at]) || strings.IndexByte(".~%|", s.text[at]) >= 0) {
 			at++
 		}

@@ -155,7 +155,18 @@ func (d *redaction) find(text string, layers int) []span {
 
 // mayHide reports whether text may have an escape that findAsWritten does not see through.
 func mayHide(text string) bool {
-	return strings.IndexByte(text, '%') >= 0 || strings.Contains(text, `\u`) || strings.Contains(text, `\/`)
+	if strings.IndexByte(text, '%') >= 0 {
+		return true
+	}
+	for {
+		i := strings.IndexByte(text, '\\')
+		if i < 0 || i+1 == len(text) {
+			return false
+		}
+		if text = text[i+1:]; text[0] == 'u' || text[0] == '/' {
+			return true
+		}
+	}
 }
 
 func (d *redaction) findAsWritten(text string) []span {

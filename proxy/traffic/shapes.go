@@ -1,6 +1,7 @@
 package traffic
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -16,6 +17,8 @@ type keyShape struct {
 	prefix string
 	least  int
 	others string
+	// anchor is how much of the prefix the search has passed when it looks for the key.
+	anchor int
 }
 
 var keyShapes = func() (shapes []keyShape) {
@@ -43,36 +46,38 @@ var keyShapes = func() (shapes []keyShape) {
 		{"SG. xkeysib-", 40, "_-."},                                                   // SendGrid, Brevo
 	} {
 		for prefix := range strings.FieldsSeq(row.prefixes) {
-			shapes = append(shapes, keyShape{prefix, row.least, row.others})
+			anchor := cmp.Or(strings.IndexAny(prefix, "_-.")+1, 3)
+			shapes = append(shapes, keyShape{prefix, row.least, row.others, anchor})
 		}
 	}
 	return shapes
 }()
 
-// anchor returns how much of the prefix ends in the byte that the search looks for.
-func (k keyShape) anchor() int {
-	if i := strings.IndexAny(k.prefix, "_-."); i >= 0 {
-		return i + 1
-	}
-	return strings.IndexAny(k.prefix[2:], "Iz") + 3
-}
-
-// anchors holds how the anchors end.
-var anchors = func() (table [1 << 15]bool) {
+// anchors has the last three bytes of each anchor.
+var anchors = func() (table sieve) {
 	for _, k := range keyShapes {
-		table[ending(k.prefix[:k.anchor()])] = true
+		table.add(lastThree(k.prefix[:k.anchor]))
 	}
 	return table
 }()
 
+func lastThree(text string) uint32 {
+	last := text[len(text)-3:]
+	return uint32(last[0]) | uint32(last[1])<<8 | uint32(last[2])<<16
+}
+
 // prefixed reports a key whose anchor ends at a position.
 func (s *search) prefixed(at int) int {
-	t := s.text
-	if at < 3 || !anchors[ending(t[:at])] {
+	if at < 3 || !anchors.has(lastThree(s.text[:at])) {
 		return at
 	}
+	return s.key(at)
+}
+
+func (s *search) key(at int) int {
+	t := s.text
 	for _, k := range keyShapes {
-		start := at - k.anchor()
+		start := at - k.anchor
 		if start < 0 || !strings.HasPrefix(t[start:], k.prefix) || !s.startsWord(start) {
 			continue
 		}
@@ -131,14 +136,25 @@ func (s *search) privateKey(start int) int {
 	return end
 }
 
-// jwt reports a signed or encrypted token whose "eyJ" ends at a position.
-func (s *search) jwt(at int) int {
-	text, start := s.text, at-3
-	if start < 0 || text[start] != 'e' || text[start+1] != 'y' {
-		return at
+// jwt reports a signed or encrypted token whose first segment ends at a dot.
+func (s *search) jwt(dot int) int {
+	text, start := s.text, dot
+	if dot+1 == len(text) || !isBase64URL(text[dot+1]) && text[dot+1] != '.' {
+		return dot
 	}
+	for start > 0 && text[start-1] == '=' {
+		start--
+	}
+	for start > 0 && isBase64URL(text[start-1]) {
+		start--
+	}
+	i := strings.Index(text[start:dot], "eyJ")
+	if i < 0 {
+		return dot
+	}
+	start += i
 	var ends []int // of the segments
-	for end := at; len(ends) < 5; end++ {
+	for end := start; len(ends) < 5; end++ {
 		for end < len(text) && isBase64URL(text[end]) {
 			end++
 		}
