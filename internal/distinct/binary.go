@@ -8,8 +8,8 @@ import (
 func textIn(file string) string {
 	var text []byte
 	for at, done := 0, 0; at+8 <= len(file); at += stride {
-		if !mayBeText(load(file[at:])) {
-			continue
+		if at = nextText(file, at); at < 0 {
+			break
 		}
 		start := at
 		for start < at+utf8.UTFMax-1 && !utf8.RuneStart(file[start]) {
@@ -38,19 +38,28 @@ func textIn(file string) string {
 	return string(text)
 }
 
+// nextText is the hot loop, kept apart so that it stays in registers.
+func nextText(file string, at int) int {
+	for ; at+8 <= len(file); at += stride {
+		if mayBeText(load(file[at : at+8])) {
+			return at
+		}
+	}
+	return -1
+}
+
 func isText(r rune) bool { return r >= ' ' && r != utf8.RuneError || r == '\t' }
 
-// mayBeText reports whether eight bytes could be part of a line of UTF-8: none is a
-// control code, and the last five continue a character just where they should.
+// mayBeText reports whether eight bytes could be part of UTF-8 text: no two of them
+// start characters of several bytes one after the other, and the last five continue
+// a character just where they should.
 func mayBeText(x uint64) bool {
-	const tops, lastFive = 0x8080808080808080, 0x8080808080000000
-	lead2 := x & (x << 1) & tops
+	const lastFive = 0x8080808080000000
+	lead2 := x & (x << 1)
 	lead3 := lead2 & (x << 2)
 	lead4 := lead3 & (x << 3)
-	continues := x &^ (x << 1)
-	misplaced := (continues ^ (lead2<<8 | lead3<<16 | lead4<<24)) & lastFive
-	// A tab is the one control code that a sentence may hold.
-	notTab := x ^ 0x0909090909090909
-	control := ^(x | x<<1 | x<<2) & (notTab<<3 | notTab<<4 | notTab<<5 | notTab<<6 | notTab<<7) & tops
-	return misplaced|control == 0
+	return ((x&^(x<<1))^(lead2<<8|lead3<<16|lead4<<24))&lastFive|lead2&(lead2<<8)&0x8080808080808080 == 0 && !hasControl(x)
 }
+
+// hasControl overlooks a tab, the one control code that a sentence may hold.
+func hasControl(x uint64) bool { return ^(x|x<<1|x<<2)&^matches(x, '\t')&0x8080808080808080 != 0 }

@@ -59,11 +59,10 @@ func ending(text string, end int) uint32 {
 	return uint32((upper ^ lower) * 0xd6e8feb86659fd93 >> 32)
 }
 
-// runBits places the eight bytes that start a text in the filter of runs.
-func runBits(text string) (word, mask uint64) {
+// hashRun hashes the eight bytes that start a text.
+func hashRun(text string) uint64 {
 	upper, lower := bits.Mul64(load(text)|0x2020202020202020, 0x9e3779b97f4a7c15)
-	hash := upper ^ lower
-	return hash % runWords, 1<<(hash>>58) | 1<<(hash>>52%64)
+	return upper ^ lower
 }
 
 // Add makes a value findable. Values under 12 bytes are ignored.
@@ -75,8 +74,8 @@ func (f *Finder) Add(value string) {
 		f.runs, f.filter, f.lengths = new([runWords]uint64), new([1 << filterBits / 64]uint64), map[uint32]uint64{}
 	}
 	for offset := range stride {
-		word, mask := runBits(value[len(value)-minLength+offset:])
-		f.runs[word] |= mask
+		h := hashRun(value[len(value)-minLength+offset:])
+		f.runs[h%runWords] |= 1<<(h>>58) | 1<<(h>>52%64)
 	}
 	hash := ending(value, len(value))
 	bit := hash >> (32 - filterBits)
@@ -108,7 +107,8 @@ func (f *Finder) Find(text string, yield func(key Key, value string)) {
 // nextRun is the hot loop, kept apart so that it stays in registers.
 func nextRun(runs *[runWords]uint64, text string, at int) int {
 	for ; at+8 <= len(text); at += stride {
-		if word, mask := runBits(text[at : at+8]); runs[word]&mask == mask {
+		h := hashRun(text[at : at+8])
+		if word := runs[h%runWords]; word&(1<<(h>>58)) != 0 && word&(1<<(h>>52%64)) != 0 {
 			return at
 		}
 	}

@@ -18,6 +18,9 @@ import (
 // maxLayers is how many encodings deep a value is looked for.
 const maxLayers = 3
 
+// minFile is the length from which a text is likely to be a file if it starts as base64.
+const minFile = 4 << 10
+
 // Strings yields every string and long number in a JSON text, keys too, with
 // the key that it stands under. It reads the text once and takes no notice of
 // its structure, so duplicate keys and depth hide nothing.
@@ -92,6 +95,10 @@ func layers(text string, depth int, yield func(string, bool)) {
 	if depth == 0 {
 		return
 	}
+	// A text that is one file in base64 needs no other look, and decoding it is the quickest check.
+	if len(text) >= minFile && strings.IndexByte(text, '\n') < 0 && decode(base64.RawStdEncoding, strings.TrimRight(text, "="), true, depth, yield) {
+		return
+	}
 	if decoded := undoEscapes(text); decoded != text {
 		layers(decoded, depth-1, yield)
 		if strings.IndexByte(text, '+') < 0 {
@@ -124,25 +131,28 @@ func base64Layers(text string, depth int, yield func(string, bool)) {
 // it does not, because a file may hold a value among its bytes.
 func unbase64(run string, depth int, yield func(string, bool)) bool {
 	readable := Encoded(run)
-	if !readable && len(run) < maxLength {
-		return false
-	}
-	buffer := buffers.Get().(*[]byte)
-	*buffer = slices.Grow((*buffer)[:0], len(run))[:len(run)]
-	n, _ := encodingOf(run).Decode(*buffer, bytesOf(run)) // what decoded before an error still counts
-	decoded := unsafe.String(unsafe.SliceData(*buffer), n)
-	if readable {
-		decoded = strings.Clone(decoded)
-	} else {
-		decoded = textIn(decoded)
-	}
-	buffers.Put(buffer)
-	if readable {
-		layers(decoded, depth-1, yield)
-	} else if decoded != "" {
-		yield(decoded, false)
+	if readable || len(run) >= maxLength {
+		decode(encodingOf(run), run, false, depth, yield)
 	}
 	return readable
+}
+
+// decode yields the layers under a run of base64. What decodes before an error still
+// counts, unless the run has to be whole.
+func decode(encoding *base64.Encoding, run string, whole bool, depth int, yield func(string, bool)) bool {
+	buffer := buffers.Get().(*[]byte)
+	defer buffers.Put(buffer)
+	*buffer = slices.Grow((*buffer)[:0], len(run))[:len(run)]
+	n, err := encoding.Decode(*buffer, bytesOf(run))
+	if whole && err != nil {
+		return false
+	}
+	if Encoded(run) {
+		layers(string((*buffer)[:n]), depth-1, yield)
+	} else if text := textIn(unsafe.String(unsafe.SliceData(*buffer), n)); text != "" {
+		yield(text, false)
+	}
+	return true
 }
 
 // buffers spares each image fresh memory to be decoded into.

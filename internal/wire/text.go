@@ -29,7 +29,11 @@ const MaxDepth = 512
 // NestsDeeper reports whether a JSON text nests more than so many levels. Ask
 // before a recursive parser sees text from outside.
 func NestsDeeper(json []byte, levels int) bool {
-	if len(json) <= levels || bytes.Count(json, []byte("{"))+bytes.Count(json, []byte("[")) <= levels {
+	if len(json) <= levels {
+		return false
+	}
+	// Counting is much faster than walking. An object that follows another is no deeper than it.
+	if opened := bytes.Count(json, []byte("{")) + bytes.Count(json, []byte("[")); opened <= levels || opened-bytes.Count(json, []byte("},{")) < levels {
 		return false
 	}
 	for at, depth := 0, 0; at < len(json); at++ {

@@ -85,7 +85,8 @@ func (w *Writer) Observe(e *traffic.Event) {
 	w.enc.event(e)
 	if len(w.enc.buf) >= flushSize {
 		w.flush()
-	} else if w.timer == nil {
+	}
+	if w.timer == nil {
 		w.timer = time.AfterFunc(flushDelay, w.flushLate)
 	}
 }
@@ -94,7 +95,9 @@ func (w *Writer) flushLate() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.timer = nil
-	w.flush()
+	if w.flush(); cap(w.enc.buf) > 8*flushSize {
+		w.enc.buf = nil // one large message must not hold its memory for the rest of the run
+	}
 }
 
 func (w *Writer) flush() {
@@ -103,9 +106,6 @@ func (w *Writer) flush() {
 	}
 	_, err := w.out.Write(w.enc.buf)
 	w.enc.buf = w.enc.buf[:0]
-	if cap(w.enc.buf) > 8*flushSize {
-		w.enc.buf = nil // one large message must not hold its memory for the rest of the run
-	}
 	w.fail(err)
 }
 

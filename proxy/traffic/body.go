@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 	"unsafe"
 
+	"github.com/segmentio/encoding/ascii"
 	"github.com/segmentio/encoding/json"
 	"github.com/tidwall/pretty"
 
@@ -32,8 +33,10 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 	if len(raw) > wire.MaxMessage {
 		return nil, wire.ErrTooLarge
 	}
-	// Read it as a lenient peer would.
-	if raw = wire.Text(raw); !utf8.Valid(raw) {
+	// Most messages are one line of ASCII, which one quick look shows.
+	isPlain := ascii.ValidPrint(raw)
+	// Read the others as a lenient peer would.
+	if raw = wire.Text(raw); !isPlain && !utf8.Valid(raw) {
 		raw = bytes.ToValidUTF8(raw, []byte("\ufffd"))
 	}
 	if len(raw) > wire.MaxMessage {
@@ -52,7 +55,7 @@ func (d *redaction) body(raw []byte) (json.RawMessage, error) {
 		}
 		return quote(d.string(view(raw))), d.err
 	}
-	copied := bytes.IndexByte(trimmed, '\n') >= 0 || bytes.IndexByte(trimmed, '\r') >= 0 || bytes.IndexByte(trimmed, '\t') >= 0
+	copied := !isPlain && (bytes.IndexByte(trimmed, '\n') >= 0 || bytes.IndexByte(trimmed, '\r') >= 0 || bytes.IndexByte(trimmed, '\t') >= 0)
 	if copied {
 		trimmed = pretty.Ugly(trimmed)
 	}

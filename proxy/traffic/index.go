@@ -141,7 +141,7 @@ func (x *index) removeLocked(e *entry) {
 }
 
 func (x *index) rebuild() {
-	size := 512
+	size := 2048
 	for 2*size < 3*len(x.lengths) {
 		size *= 2
 	}
@@ -153,16 +153,13 @@ func (x *index) rebuild() {
 
 func (x *index) mark(tail uint64) {
 	for offset := range 4 {
-		word, bits := filterBits(tail>>(8*offset), len(x.filter))
-		x.filter[word] |= bits
+		h := hashRun(tail >> (8 * offset))
+		x.filter[int(h>>26)&(len(x.filter)-1)] |= 1<<(h>>58) | 1<<(h>>52&63) | 1<<(h>>46&63)
 	}
 }
 
-// filterBits places the five low bytes of run in a filter of size words.
-func filterBits(run uint64, size int) (word int, bits uint64) {
-	h := run << 24 >> 24 * 0x9e3779b97f4a7c15
-	return int(h>>26) & (size - 1), 1<<(h>>58) | 1<<(h>>52&63) | 1<<(h>>46&63)
-}
+// hashRun hashes the five low bytes of run.
+func hashRun(run uint64) uint64 { return run << 24 >> 24 * 0x9e3779b97f4a7c15 }
 
 // scan calls found for each known secret in text. It gives up, and returns
 // false, on text that nearly matches so often that the search would stall.
@@ -190,8 +187,8 @@ func nextHit(filter []uint64, text string, from int) int {
 	}
 	for at := from; at+5 <= len(text); at += 4 {
 		r := text[at : at+5]
-		word, bits := filterBits(uint64(uint32(r[0])|uint32(r[1])<<8|uint32(r[2])<<16|uint32(r[3])<<24)|uint64(r[4])<<32, len(filter))
-		if filter[word]&bits == bits {
+		h := hashRun(uint64(uint32(r[0])|uint32(r[1])<<8|uint32(r[2])<<16|uint32(r[3])<<24) | uint64(r[4])<<32)
+		if word := filter[int(h>>26)&(len(filter)-1)]; word&(1<<(h>>58)) != 0 && word&(1<<(h>>52&63)) != 0 && word&(1<<(h>>46&63)) != 0 {
 			return at
 		}
 	}

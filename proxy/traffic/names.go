@@ -90,7 +90,6 @@ var endings = func() (table sieve) {
 	for pair := range pairs {
 		add(pair[1])
 	}
-	add("value")
 	return table
 }()
 

@@ -22,17 +22,29 @@ type search struct {
 // run goes from one telling byte to the next, which is many times as fast as reading
 // the text. None of them but I is in base64, so an image costs next to nothing.
 func (s *search) run() {
-	for _, c := range []byte(":=>-_.I") {
-		for at := 0; at < len(s.text); {
-			i := strings.IndexByte(s.text[at:], c)
-			if i < 0 {
-				break
+	const (
+		telling = ":=>-_.I "
+		window  = 32 << 10 // so that the text is fetched from memory only once
+	)
+	var next [len(telling)]int
+	spaced := false
+	for from := 0; from < len(s.text); from += window {
+		part := s.text[:min(from+window, len(s.text))]
+		for n, c := range []byte(telling) {
+			for at := max(next[n], from); at < len(part); at = next[n] {
+				i := strings.IndexByte(part[at:], c)
+				if i < 0 {
+					break
+				}
+				if at += i + 1; c == ' ' {
+					spaced, next[n] = true, len(s.text)
+				} else {
+					next[n] = max(at, s.after(c, at))
+				}
 			}
-			at += i + 1
-			at = max(at, s.after(c, at))
 		}
 	}
-	if strings.IndexByte(s.text, ' ') >= 0 {
+	if spaced {
 		s.bearers("Bearer ")
 		s.bearers("bearer ")
 	}
