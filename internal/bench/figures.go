@@ -40,6 +40,9 @@ func (f figure) outcome() string {
 }
 
 func (b *bench) printFigures() {
+	if len(b.figures) == 0 {
+		return
+	}
 	lines := []string{"Figure\tMedian\tRange\tMust reach\tAim for\t"}
 	for _, f := range b.figures {
 		lines = append(lines, fmt.Sprintf("%s\t%.2f%s\t%.2f-%.2f\t%g%[3]s\t%[7]g%[3]s\t%[8]s",

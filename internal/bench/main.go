@@ -52,7 +52,7 @@ type row struct {
 
 var rows = []row{
 	{"relay", againstRelay}, {"mitmdump", againstMitmdump}, {"uuids", manyUUIDs}, {"images", images}, {"patch", patches},
-	{"down", serverDown}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits},
+	{"down", serverDown}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits}, {"limits", limits},
 }
 
 func main() {
@@ -101,7 +101,7 @@ func parse(args []string) (o options, err error) {
 		names = append(names, r.name)
 	}
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
-	chosen := flags.String("rows", strings.Join(names, ","), "the rows to measure")
+	chosen := flags.String("rows", strings.Join(names[:len(names)-1], ","), "the rows to measure; limits is a check, and runs only if named")
 	flags.IntVar(&o.rounds, "rounds", 3, "alternating rounds for each figure")
 	flags.Float64Var(&o.scale, "scale", 1, "multiplies every count; the goals hold for 1")
 	flags.StringVar(&o.binary, "crosstalk", "", "the `binary` to measure (default: built from this checkout)")

@@ -161,6 +161,9 @@ func serverDown(b *bench) error {
 			return 0, err
 		}
 		defer r.kill()
+		if err := r.capMemory(); err != nil {
+			return 0, err
+		}
 		failures := make(chan error, uploads)
 		for n := range uploads {
 			go func() { failures <- b.upload(r, n, text) }()

@@ -1,0 +1,165 @@
+//go:build linux
+
+package main
+
+import (
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/crosstalk/crosstalk/analyzers"
+)
+
+// A trial sends one request, several times at once, at or past a limit of docs/limits.md.
+type trial struct {
+	name        string
+	times       int
+	header      http.Header
+	request     string
+	replyHeader http.Header
+	reply       []string // written in turn
+	status      int
+	gap         string // a part of the gap's cause; empty if there must be none
+}
+
+func trials() []trial {
+	call := func(arguments string) string {
+		return `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"t","arguments":{"a":` + arguments + `}}}`
+	}
+	const opening, closing = `{"jsonrpc":"2.0","id":1,"result":{"content":[],"a":`, `}}`
+	result := func(parts ...string) []string { return slices.Concat([]string{opening}, parts, []string{closing}) }
+	mebibyte := strings.Repeat("lorem ipsum sit ", 1<<16)
+	text := func(size int) []string {
+		return slices.Concat([]string{`"`}, slices.Repeat([]string{mebibyte}, size), []string{`"`})
+	}
+	var packed bytes.Buffer
+	z := gzip.NewWriter(&packed)
+	fmt.Fprint(z, mebibyte)
+	z.Close()
+	var keys []string
+	for range 5000 {
+		keys = append(keys, `{"access_token":"`+freshValue()+`"},`)
+	}
+	small, fine := call("1"), result("1")
+	stream, coded := http.Header{"Content-Type": {"text/event-stream"}}, func(c string) http.Header { return http.Header{"Content-Encoding": {c}} }
+	pad := func(size int) http.Header { return http.Header{"X-Pad": {strings.Repeat("x", size)}} }
+	const tooLarge = "larger than 33 MiB"
+	return []trial{
+		{name: "32 MiB each way", request: call(strings.Join(text(32), "")), reply: result(text(32)...)},
+		{name: "a request of 34 MiB", request: call(strings.Join(text(34), "")), reply: fine, gap: tooLarge},
+		{name: "a reply of 1 GiB", request: small, reply: result(text(1024)...), gap: tooLarge},
+		{name: "an event of 1 GiB", request: small, replyHeader: stream, reply: slices.Concat([]string{"data: "}, text(1024), []string{"\n\n"}), gap: tooLarge},
+		{name: "16 replies that swell to 1 GiB", times: 16, request: small, replyHeader: coded("gzip"), reply: slices.Repeat([]string{packed.String()}, 1024), gap: tooLarge},
+		{name: "five codings", request: small, replyHeader: coded("gzip,gzip,gzip,gzip,gzip"), reply: []string{packed.String()}, gap: "content coding"},
+		{name: "JSON 10 million deep", request: small, reply: result(strings.Repeat("[", 1e7), strings.Repeat("]", 1e7)), gap: "levels deep"},
+		{name: "headers of 300 KiB", header: pad(300 << 10), request: small, reply: fine, gap: "256 KiB"},
+		{name: "a request's headers of 2 MiB", header: pad(2 << 20), request: small, status: http.StatusRequestHeaderFieldsTooLarge},
+		{name: "a reply's headers of 5 MiB", request: small, replyHeader: pad(5 << 20), reply: fine, status: http.StatusBadGateway},
+		{name: "a token of 65 KiB", header: http.Header{"Authorization": {"Bearer " + strings.Repeat("x", 65<<10)}}, request: small, reply: fine, gap: "64 KiB"},
+		{name: "5,000 credentials in a message", request: small, reply: result("[", strings.Join(keys, ""), "1]"), gap: "too many credentials"},
+	}
+}
+
+// limits fails unless crosstalk, under a memory cap, passes or refuses each trial
+// as documented and names it in its report.
+func limits(b *bench) error {
+	lines := []string{fmt.Sprintf("under a cap of %d MiB\tpeak MiB", memoryCap>>20)}
+	for _, t := range trials() {
+		peak, err := b.try(t)
+		if err != nil {
+			return fmt.Errorf("%s: %w", t.name, err)
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%.0f", t.name, peak/1024))
+	}
+	b.table(lines...)
+	return nil
+}
+
+func (b *bench) try(t trial) (peakKiB float64, err error) {
+	server := httptest.NewServer(t)
+	defer server.Close()
+	r, err := b.startCrosstalkFor(b.row, server.Listener.Addr().String())
+	if err != nil {
+		return 0, err
+	}
+	defer r.kill()
+	if err := r.capMemory(); err != nil {
+		return 0, err
+	}
+	var group errgroup.Group
+	for range max(1, t.times) {
+		group.Go(func() error { return b.send(t, r.addr) })
+	}
+	sendErr := group.Wait()
+	r.settledCPU()
+	peakKiB, _ = r.memoryKiB("VmHWM")      // a process that died has no report either
+	_ = r.cmd.Process.Signal(os.Interrupt) // likewise
+	<-r.exited
+	var result analyzers.Result
+	if text, err := os.ReadFile(r.report); err != nil || json.Unmarshal(text, &result) != nil {
+		return 0, r.failure()
+	}
+	if sendErr != nil {
+		return 0, sendErr
+	}
+	return peakKiB, t.check(r.capture, &result)
+}
+
+func (t trial) check(capture string, result *analyzers.Result) error {
+	if t.gap != "" {
+		if !slices.ContainsFunc(result.Doubts, func(d analyzers.Doubt) bool { return strings.Contains(d.Cause, t.gap) }) {
+			return fmt.Errorf("the report does not say %q: %v", t.gap, result.Doubts)
+		}
+		return nil
+	}
+	events, err := os.ReadFile(capture)
+	if bytes.Contains(events, []byte(`"kind":"gap"`)) {
+		return fmt.Errorf("the run has a gap: %v", result.Doubts)
+	}
+	return err
+}
+
+func (t trial) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if n, _ := io.Copy(io.Discard, r.Body); n != int64(len(t.request)) {
+		http.Error(w, "the request came cut", http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json")
+	maps.Copy(w.Header(), t.replyHeader)
+	for _, part := range t.reply {
+		io.WriteString(w, part) //nolint:errcheck // the client notices
+	}
+}
+
+func (b *bench) send(t trial, addr string) error {
+	req, err := http.NewRequestWithContext(b.ctx, http.MethodPost, "http://"+addr+"/mcp", strings.NewReader(t.request))
+	if err != nil {
+		return err
+	}
+	req.Header = http.Header{"Authorization": {"Bearer " + b.tokens[0]}, "Content-Type": {"application/json"}}
+	maps.Copy(req.Header, t.header)
+	resp, err := (&http.Transport{DisableCompression: true, DisableKeepAlives: true}).RoundTrip(req)
+	if err != nil {
+		return err
+	}
+	defer resp.Body.Close()
+	missing, err := io.Copy(io.Discard, resp.Body)
+	for _, part := range t.reply {
+		missing -= int64(len(part))
+	}
+	if want := cmp.Or(t.status, http.StatusOK); err == nil && (resp.StatusCode != want || want == http.StatusOK && missing != 0) {
+		return fmt.Errorf("got %s, off by %d bytes; want %d", resp.Status, missing, want)
+	}
+	return err
+}
