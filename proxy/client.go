@@ -28,6 +28,7 @@ type clientConn struct {
 	reset       atomic.Bool // a read failed, other than at a clean end
 	muted       atomic.Bool // what net/http writes is dropped
 	multiplexed atomic.Bool // it speaks HTTP/2
+	own         atomic.Bool // it is Crosstalk's own client
 
 	// dialling makes the first streams of an HTTP/2 client share one link.
 	dialling sync.Mutex
@@ -246,7 +247,8 @@ func (c *clientConn) passEnd() {
 	}
 	c.ended, c.closed = nil, true
 	c.mu.Unlock()
-	if l.in.Buffered() > 0 {
+	// net/http would print such bytes in Crosstalk's own log, unredacted.
+	if l.in.Buffered() > 0 && !c.own.Load() {
 		// Whichever of these fails, both ends are closed next.
 		until := time.Now().Add(lastWords)
 		_, _ = l.conn.SetReadDeadline(until), c.SetWriteDeadline(until)

@@ -120,6 +120,17 @@ func TestRequestIsRecordedBeforeItIsWholeAndBeforeItsReply(t *testing.T) {
 		expect(t, server.in, fmt.Sprintf("%x\r\n%s", len(ping), ping))
 		s.want("request")
 	})
+	t.Run("upstream call on the headers", func(t *testing.T) {
+		s := newStage(t, "reverse")
+		client := s.client(true)
+		client.say(strings.TrimSuffix(post(ping), ping))
+		server := s.server()
+		server.lines()
+		s.rec.Record(&traffic.Event{Kind: traffic.KindUpstream})
+		client.say(ping)
+		expect(t, server.in, ping)
+		s.want("request upstream")
+	})
 	for name, closes := range map[string]bool{"early reply": false, "early reply and close": true} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, "reverse")

@@ -38,8 +38,9 @@ type upload struct {
 	mu        sync.Mutex
 	body      *message // nil once the request is described
 	limit     int
-	described *traffic.Event // a KindRequest, or a KindOther that awaits its status
-	checkRest bool           // it was recorded as whole before its end
+	record    func(*traffic.Event) // from Announce, until it is used
+	described *traffic.Event       // a KindRequest, or a KindOther that awaits its status
+	checkRest bool                 // it was recorded as whole before its end
 	early     []*traffic.Event
 	earlySize int
 }
@@ -90,11 +91,12 @@ func (u *upload) Read(b []byte) (n int, err error) {
 	return n, err
 }
 
-// learnCaller shows the recorder the request's credentials, which the server can
-// repeat or pass on before it has the body.
-func (u *upload) learnCaller() {
+// announce tells the recorder of a request whose body will lag, and of its
+// credentials, which the server can repeat or pass on before it has the body.
+func (u *upload) announce() {
 	if req := u.x.req; !u.x.unread {
 		u.x.proxy.rec.Describe(traffic.KindOther, req.Method, req.URL, req.Header, nil)
+		u.record = u.x.proxy.rec.Announce()
 	}
 }
 
@@ -135,6 +137,7 @@ func (u *upload) describe(flaw error) {
 	decoded, err := decode(header.Get("Content-Encoding"), m.buf)
 	if x.id == 0 && !x.isMCP(decoded, flaw != nil || err != nil) {
 		u.described = p.rec.Describe(traffic.KindOther, x.req.Method, x.req.URL, header, decoded)
+		u.recordRequest(nil)
 		return
 	}
 	u.begin(header, decoded)
@@ -165,7 +168,17 @@ func (u *upload) begin(header http.Header, body []byte) {
 		x.id = p.rec.NextExchange()
 	}
 	u.described, e.Exchange = e, x.id
-	p.rec.Record(e)
+	u.recordRequest(e)
+}
+
+// recordRequest records e, which is nil for a request that is not MCP.
+func (u *upload) recordRequest(e *traffic.Event) {
+	if record := u.record; record != nil {
+		u.record = nil
+		record(e)
+	} else if e != nil {
+		u.x.proxy.rec.Record(e)
+	}
 }
 
 // answered settles whether the exchange is MCP, now that its reply begins.

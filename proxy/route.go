@@ -27,6 +27,7 @@ func (p *Proxy) route(w http.ResponseWriter, r *http.Request) {
 	to := *r.URL
 	conn := r.Context().Value(clientKey{}).(*clientConn)
 	conn.multiplexed.Store(r.ProtoMajor > 1)
+	conn.own.Store(isOwnClient(r))
 	tunnel, tunnelled := conn.tunnel, conn.tunnel != nil
 	if r.Method == http.MethodConnect {
 		if tunnelled || r.ProtoMajor != 1 {

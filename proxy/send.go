@@ -38,7 +38,7 @@ func (x *exchange) roundTrip() (*http.Response, error) {
 		send() // all of it is here, and leaves in one packet
 	} else {
 		_ = http.NewResponseController(x.client).EnableFullDuplex() // HTTP/2 always is
-		x.upload.learnCaller()
+		x.upload.announce()
 		x.sent = make(chan struct{})
 		go func() {
 			defer close(x.sent)
@@ -148,7 +148,7 @@ func (x *exchange) roundTripH2() (*http.Response, error) {
 		_, _ = x.upload.Read(nil) // which records it
 		req.Body = nil
 	} else {
-		x.upload.learnCaller()
+		x.upload.announce()
 	}
 	return x.link.h2.RoundTrip(req)
 }

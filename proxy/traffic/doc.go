@@ -4,9 +4,10 @@
 // # Order
 //
 // A run is one stream of events, numbered from 1. A tap records a request before
-// it sends it on, and a reply, message or close before it passes it to the
-// client, so whatever a peer does in answer is later in the stream. Observers
-// see every event in that order, one at a time, on a goroutine of the recorder's.
+// it sends its end on, and a reply, message or close before the client has all of
+// it, so whatever a peer does in answer is later in the stream; see also
+// [Recorder.Announce]. Observers see every event in that order, one at a time,
+// on a goroutine of the recorder's.
 //
 // # Overload
 //

@@ -44,6 +44,7 @@ type Recorder struct {
 	issuers   *issuers
 	known     *known
 	queue     *queue
+	waiting   waiting
 	exchanges atomic.Uint64
 }
 
@@ -72,6 +73,7 @@ func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
 		lanes = append(lanes, []Observer{opts.Capture})
 	}
 	r.queue = newQueue(lanes, r.now, opts.Log)
+	r.waiting.queue = r.queue
 	run := opts.Run
 	run.Target, run.Command = r.redactAddresses(run.Target), r.redactAddresses(run.Command)
 	r.Record(&Event{Kind: KindStart, Run: &run})
@@ -93,7 +95,7 @@ func (r *Recorder) Record(e *Event) {
 		e.Gap = &Gap{Cause: r.Redact(e.Gap.Cause), Fix: r.Redact(e.Gap.Fix), Classes: e.Gap.Classes}
 	}
 	r.reportForgotten()
-	r.queue.add(e, false)
+	r.waiting.add(e)
 }
 
 func (r *Recorder) reportForgotten() {
@@ -107,13 +109,16 @@ func (r *Recorder) reportForgotten() {
 }
 
 // Flush returns once the observers have seen everything recorded before it.
-func (r *Recorder) Flush() { r.queue.flush() }
+func (r *Recorder) Flush() {
+	r.waiting.release(true)
+	r.queue.flush()
+}
 
 // Close records KindEnd and waits for the observers to see it. It does not close
 // them. Calling it again does no harm.
 func (r *Recorder) Close() error {
 	r.reportForgotten()
-	r.queue.flush() // so that the gap for a panicking observer comes before the end
+	r.Flush() // so that the gap for a panicking observer comes before the end
 	r.queue.add(&Event{Kind: KindEnd}, true)
 	r.queue.wait()
 	r.issuers.close()
