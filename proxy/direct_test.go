@@ -335,11 +335,12 @@ func (s *stage) play(seed uint64, proxied bool) []string {
 			kind, text = "", "<html>PAD"
 		}
 		status, framings := c.oneOf("200 OK", "200 Fine", "202 Accepted", "401 Unauthorized", "503 Busy", "204 No Content"), []string{"length", "length", "chunked", "chunked", "close"}
-		if status[:3] == "204" {
+		switch {
+		case status[:3] == "204":
 			framings = []string{"none"}
-		} else if twist == "http/1.0" {
+		case twist == "http/1.0":
 			framings = []string{"length", "close"}
-		} else if twist == "early reply" {
+		case twist == "early reply":
 			framings = framings[:4]
 		}
 		reply := c.body(text, framings...)

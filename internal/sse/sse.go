@@ -120,6 +120,10 @@ func (p *Parser) hold(part []byte) {
 		p.event.TooLarge, p.event.Data = true, nil
 		return
 	}
+	if need := len(p.line) + len(part); need > cap(p.line) {
+		// append grows a long slice by a quarter, and would copy a large event five times over.
+		p.line = append(make([]byte, 0, min(2*need, p.limit())), p.line...)
+	}
 	p.line = append(p.line, part...)
 }
 
