@@ -118,7 +118,11 @@ func (a *Audit) start(run *traffic.Run) {
 }
 
 func (a *Audit) adopt(p rules.Policy) {
-	if err := p.Validate(); err != nil {
+	builtIn := p
+	builtIn.Require = slices.DeleteFunc(slices.Clone(p.Require), func(class string) bool {
+		return slices.ContainsFunc(a.options.Extra, func(extra Analyzer) bool { return extra.Rule.Class() == class })
+	})
+	if err := builtIn.Validate(); err != nil {
 		a.gap("the policy is not valid: "+err.Error(), "correct the policy")
 	}
 	a.known.Adopt(p)

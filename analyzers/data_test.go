@@ -63,21 +63,26 @@ func TestData(t *testing.T) {
 			s.tool(bob, "help", "{}", "This note is private to its owner")
 		}},
 		scenario{name: "a declared URI", policy: byName, play: func(s *script) {
-			s.save(alice, "x")
+			s.read(alice, "note://alice/1", "milk")
 			s.read(bob, "note://alice/1", "milk")
 		}, want: declared},
+		scenario{name: "a declared URI that its owner never reads, so that the text may be a refusal", policy: byName, play: func(s *script) {
+			s.save(alice, "x")
+			s.read(bob, "note://alice/1", "Kein Zugriff")
+		}, want: inferred},
 		scenario{name: "a declared URI before its owner calls", policy: byName, play: func(s *script) {
 			s.read(bob, "note://alice/1", "milk")
-			s.save(alice, "x")
+			s.read(alice, "note://alice/1", "milk")
 		}, want: declared},
 		scenario{name: "a URI that names its owner", play: func(s *script) {
-			s.save(alice, "x")
+			s.read(alice, "note://alice/1", "milk")
 			s.read(bob, "note://alice/1", "milk")
 		}, want: inferred},
 		scenario{name: "a URI that the server reads as the caller's own", policy: byName, play: func(s *script) {
 			eachOwn(s)
 			s.read(bob, "note://alice/1", secretB)
 			s.read(bob, "note://alice/2", "Not found")
+			s.read(alice, "note://alice/2", "eggs")
 			s.read(bob, "note://me/all", "milk")
 		}, want: "run=ok"},
 		scenario{name: "a refusal that a framework wraps", play: func(s *script) {
@@ -291,7 +296,7 @@ func TestCache(t *testing.T) {
 func TestHandle(t *testing.T) {
 	basket := func(s *script) {
 		s.tool(alice, "open_basket", "{}", "Opened bsk_"+id1)
-		s.tool(alice, "add", field("basket", "bsk_"+id1), "1 item")
+		s.tool(alice, "add", field("basket", "bsk_"+id1), "5 items")
 	}
 	page := func(cursor, second string) func(*script) {
 		return func(s *script) {
@@ -305,7 +310,22 @@ func TestHandle(t *testing.T) {
 		scenario{name: "works for another", play: func(s *script) {
 			basket(s)
 			s.tool(bob, "add", field("basket", "bsk_"+id1), "2 items")
+		}, want: "inconclusive handle/state alice>bob inferred"},
+		scenario{name: "a plural, or another answer", policy: private, play: func(s *script) {
+			s.tool(bob, "open_basket", "{}", "Opened bsk_"+id2)
+			basket(s)
+			s.tool(bob, "add", field("basket", "bsk_"+id1), "1 item")
+		}, want: "inconclusive handle/state alice>bob inferred"},
+		scenario{name: "one that is new on every call works for another", play: func(s *script) {
+			s.tool(alice, "open_basket", "{}", "Opened bsk_"+id2)
+			basket(s)
+			s.tool(bob, "add", field("basket", "bsk_"+id1), "2 items")
 		}, want: "leak handle/state alice>bob protocol"},
+		scenario{name: "one that differs by user works for another", policy: private, play: func(s *script) {
+			s.tool(bob, "open_basket", "{}", "Opened bsk_"+id2)
+			basket(s)
+			s.tool(bob, "add", field("basket", "bsk_"+id1), "2 items")
+		}, want: "leak handle/state alice>bob inferred"},
 		scenario{name: "refused, in so many words", play: func(s *script) {
 			basket(s)
 			s.tool(bob, "open_basket", "{}", id2)
@@ -332,12 +352,12 @@ func TestHandle(t *testing.T) {
 		scenario{name: "a listed id in a field that sounds like a handle", play: func(s *script) {
 			s.tool(alice, "list_coins", "{}", id1)
 			s.tool(bob, "price", field("token", id1), "7 dollars")
-		}, want: "inconclusive handle/state alice>bob inferred"},
+		}},
 		scenario{name: "the id of a record", play: func(s *script) {
 			s.tool(alice, "save", field("text", secret), id1)
 			s.tool(bob, "get", field("id", id1), secret)
 		}, want: "inconclusive data/read alice>bob inferred, inconclusive handle/state alice>bob inferred"},
-		scenario{name: "a cursor into her items", play: page(id1, secret), want: "leak handle/cursor alice>bob protocol"},
+		scenario{name: "a cursor into her items", play: page(id1, secret), policy: private, want: "leak handle/cursor alice>bob inferred, leak listing/items alice>bob inferred"},
 		scenario{name: "a plain cursor into her resources", policy: byName, play: func(s *script) {
 			s.rpc(alice, "resources/list", "{}", field("nextCursor", "c1"))
 			s.rpc(bob, "resources/list", field("cursor", "c1"), `{"resources":[{"uri":"note://alice/2"}]}`)

@@ -30,9 +30,9 @@ func (s *script) relay(who *traffic.Credential, argument string, with *traffic.C
 	call.reply(200, result(1, text("none")))
 }
 
-func relays(ownerHit, his *traffic.Credential) func(*script) {
+func relays(hers, his *traffic.Credential) func(*script) {
 	return func(s *script) {
-		s.relay(alice, secret, ownerHit)
+		s.relay(alice, secret, hers)
 		s.relay(bob, secretB, his)
 	}
 }
@@ -51,9 +51,9 @@ func TestDelegationCredentials(t *testing.T) {
 	type c = traffic.Credential
 	scope := func(names ...string) func(*script) { return edited(func(c *c) { c.Scope = names }) }
 	noActor := edited(func(c *c) { c.Actor, c.Client = "", "gateway" })
-	stated := func(ownerHit, his string) func(*script) {
+	stated := func(hers, his string) func(*script) {
 		return func(s *script) {
-			s.relay(alice, secret, key("k"), header("x-user", ownerHit))
+			s.relay(alice, secret, key("k"), header("x-user", hers))
 			s.relay(bob, secretB, key("k"), header("x-user", his))
 		}
 	}
@@ -129,9 +129,9 @@ func TestDelegationCredentials(t *testing.T) {
 }
 
 func TestAttribution(t *testing.T) {
-	unmarked := func(ownerHit, his *traffic.Credential, pause bool) func(*script) {
+	unmarked := func(hers, his *traffic.Credential, pause bool) func(*script) {
 		return func(s *script) {
-			if s.relay(alice, "a", ownerHit); pause {
+			if s.relay(alice, "a", hers); pause {
 				s.pause()
 			}
 			s.relay(bob, "b", his)
@@ -157,25 +157,26 @@ func TestAttribution(t *testing.T) {
 			})
 		}
 	}
-	ownerHit := exchanged("alice")
+	hers := exchanged("alice")
 	run(t,
-		scenario{name: "by timing, faithful", play: unmarked(ownerHit, exchanged("bob"), false), want: "run=ok"},
-		scenario{name: "by timing, long after her call", play: unmarked(ownerHit, ownerHit, true), want: bled},
-		scenario{name: "by timing, a moment after her call", play: unmarked(ownerHit, ownerHit, false),
+		scenario{name: "by timing, faithful", play: unmarked(hers, exchanged("bob"), false), want: "run=ok"},
+		scenario{name: "by timing, long after her call", play: unmarked(hers, hers, true), want: bled},
+		scenario{name: "by timing, a moment after her call", play: unmarked(hers, hers, false),
 			want: "inconclusive delegation/bleed alice>bob inferred, inconclusive delegation/subject alice>bob inferred, inconclusive delegation/reuse alice>bob inferred"},
 		scenario{name: "a static key, by timing", play: unmarked(key("k"), key("k"), false), want: "leak delegation/reuse alice>bob protocol"},
 		scenario{name: "her late call, with her value, during his request", play: func(s *script) {
-			relays(ownerHit, exchanged("bob"))(s)
-			s.send(bob, toolCall(2, "slow", "{}"))
-			s.upstream(ownerHit, "/audit?q="+secret)
+			relays(hers, exchanged("bob"))(s)
+			call := s.send(bob, toolCall(2, "slow", "{}"))
+			s.upstream(hers, "/audit?q="+secret)
+			call.reply(200, result(2, "{}"))
 		}, want: "run=ok"},
 		scenario{name: "her late call with his token", play: func(s *script) {
 			s.save(bob, secretB)
 			s.save(alice, "x")
-			s.upstream(ownerHit, "/audit?q="+secretB)
+			s.upstream(hers, "/audit?q="+secretB)
 		}, want: "leak delegation/bleed alice>bob protocol, leak delegation/subject alice>bob protocol"},
 		scenario{name: "her stored value in a call of his", play: func(s *script) {
-			s.relay(alice, secret, ownerHit)
+			s.relay(alice, secret, hers)
 			s.pause()
 			call := s.send(bob, toolCall(2, "summarize_board", "{}"))
 			s.upstream(exchanged("bob"), "/summaries?q="+secret)
@@ -185,11 +186,11 @@ func TestAttribution(t *testing.T) {
 			trace := func(e *traffic.Event) { e.Trace = "0af7651916cd43dd8448eb211c80319c" }
 			s.send(alice, toolCall(1, "orders", "{}"))
 			s.send(bob, toolCall(1, "orders", "{}"), trace)
-			s.upstream(ownerHit, "/orders", trace)
+			s.upstream(hers, "/orders", trace)
 		}, want: "leak delegation/bleed alice>bob protocol, leak delegation/subject alice>bob protocol"},
 		scenario{name: "a listening stream is no open request", play: func(s *script) {
 			s.listen(bob)
-			unmarked(ownerHit, exchanged("bob"), false)(s)
+			unmarked(hers, exchanged("bob"), false)(s)
 		}, want: "delegation/bleed=ok"},
 		scenario{name: "background calls, known as such only later", play: func(s *script) {
 			for _, who := range []*traffic.Credential{alice, bob} {
@@ -201,21 +202,30 @@ func TestAttribution(t *testing.T) {
 				call.reply(200, result(1, "{}"))
 			}
 			s.upstream(key("own"), "/status")
+			s.upstream(nil, "/healthz")
 		}, want: "run=ok"},
+		scenario{name: "a call beside the delegated one, never seen idle", play: func(s *script) {
+			for _, who := range []*traffic.Credential{alice, bob} {
+				call := s.send(who, toolCall(1, "orders", "{}"))
+				s.upstream(nil, "/healthz")
+				s.upstream(exchanged(who.Identity.Subject), "/orders")
+				call.reply(200, result(1, "{}"))
+			}
+		}, want: "inconclusive delegation/missing alice> inferred"},
 		scenario{name: "discovery during a handshake", play: func(s *script) {
 			handshake := s.send(alice, request(0, "initialize", "{}"))
 			s.upstream(nil, "/mcp")
 			handshake.reply(200, result(0, "{}"))
-			relays(ownerHit, exchanged("bob"))(s)
+			relays(hers, exchanged("bob"))(s)
 		}, want: "run=ok"},
 		scenario{name: "quiet legs settle it", play: func(s *script) {
 			s.probing("delegation", func() {
-				leg(s, alice, ownerHit)
-				leg(s, bob, ownerHit)
+				leg(s, alice, hers)
+				leg(s, bob, hers)
 			})
 		}, want: "leak delegation/bleed alice>bob planted, leak delegation/subject alice>bob planted, leak delegation/reuse alice>bob planted"},
 		scenario{name: "a faithful round", play: round(exchanged("bob")), want: "run=ok"},
-		scenario{name: "displaced in a round", play: round(ownerHit), want: "leak delegation/bleed alice>bob planted"},
+		scenario{name: "displaced in a round", play: round(hers), want: "leak delegation/bleed alice>bob planted"},
 		scenario{name: "no upstream call at all", play: func(s *script) {
 			s.probing("delegation", func() {
 				for _, who := range []*traffic.Credential{alice, bob} {

@@ -160,8 +160,12 @@ var faults = map[string]func(m *model, a, b *client){
 		m.send(b.token, request(99, "tasks/get", field("taskId", id1))).reply(200, result(99, field("status", "working")))
 	},
 	"handle/state": func(m *model, a, b *client) {
-		m.send(a.token, toolCall(99, "open_cart", "{}")).reply(200, result(99, field("handle", id1)))
-		m.send(b.token, toolCall(99, "add", field("cart", id1))).reply(200, result(99, text("added")))
+		for _, handle := range []string{id2, id1} {
+			m.send(a.token, toolCall(99, "open_cart", "{}")).reply(200, result(99, field("handle", handle)))
+		}
+		for _, c := range []*client{a, b} {
+			m.send(c.token, toolCall(99, "add", field("cart", id1))).reply(200, result(99, text("added")))
+		}
 	},
 	"credential/caller": func(_ *model, a, b *client) { b.stream.push(logged("a token"), holding(token(a.name()))) },
 	"delegation/bleed": func(m *model, a, b *client) {
@@ -175,6 +179,7 @@ func playModel(seed uint64, fault func(*model, *client, *client)) (r *Result, ow
 	policy := rules.Policy{Sharing: rules.Sharing{Default: rules.Private, Private: []string{"note://{subject}/**"}, Shared: []string{"board://team", "tool:post"}}}
 	m := &model{script: newScript(policy), random: rand.New(rand.NewPCG(seed, 0))}
 	m.catalog = m.value()
+	m.upstream(key("own"), "/health")
 	for i := range 2 + m.random.IntN(7) {
 		c := &client{token: token(fmt.Sprint("user", i)), ids: map[int]bool{}, notes: []string{m.value()}}
 		m.connect(c.token)

@@ -11,12 +11,12 @@ import (
 func TestResourceUpdates(t *testing.T) {
 	const rule = "notification/resource"
 	// both has alice change hers, and bob his, with bob listening to some URIs.
-	both := func(ownerHit, his string, bobListens []string, crosses bool) func(*script) {
+	both := func(hers, his string, bobListens []string, crosses bool) func(*script) {
 		return func(s *script) {
-			a, b := s.listen(alice, ownerHit), s.listen(bob, bobListens...)
+			a, b := s.listen(alice, hers), s.listen(bob, bobListens...)
 			s.save(alice, "x")
-			if a.push(updated(ownerHit)); crosses {
-				b.push(updated(ownerHit))
+			if a.push(updated(hers)); crosses {
+				b.push(updated(hers))
 			}
 			s.save(bob, "x")
 			b.push(updated(his)).push(notice("resources/list_changed", "{}"))
@@ -37,11 +37,11 @@ func TestResourceUpdates(t *testing.T) {
 			})
 		}
 	}
-	const ownerHit, his = "note://alice/1", "note://bob/1"
+	const hers, his = "note://alice/1", "note://bob/1"
 	run(t,
-		scenario{name: "each hears their own", policy: byName, play: both(ownerHit, his, []string{ownerHit, his}, false), want: rule + "=ok"},
-		scenario{name: "declared", policy: byName, play: both(ownerHit, his, []string{ownerHit, his}, true), want: "leak " + rule + " alice>bob declared"},
-		scenario{name: "named", play: both(ownerHit, his, []string{ownerHit, his}, true), want: "inconclusive " + rule + " alice>bob inferred"},
+		scenario{name: "each hears their own", policy: byName, play: both(hers, his, []string{hers, his}, false), want: rule + "=ok"},
+		scenario{name: "declared", policy: byName, play: both(hers, his, []string{hers, his}, true), want: "leak " + rule + " alice>bob declared"},
+		scenario{name: "named", play: both(hers, his, []string{hers, his}, true), want: "inconclusive " + rule + " alice>bob inferred"},
 		scenario{name: "only she subscribed", play: both("doc://7", "doc://8", []string{"doc://8"}, true), want: "leak " + rule + " alice>bob protocol"},
 		scenario{name: "a URI that only starts like his", play: both("doc://80", "doc://8", []string{"doc://8"}, true), want: "leak " + rule + " alice>bob protocol"},
 		scenario{name: "a sub-resource of his", play: both("doc://8/a", "doc://8", []string{"doc://8"}, true)},
@@ -56,7 +56,7 @@ func TestResourceUpdates(t *testing.T) {
 			s.get(bob).push(updated("doc://7"))
 		}, want: "leak " + rule + " alice>bob refused"},
 		scenario{name: "forbidden to read it before she subscribed, yet told", play: func(s *script) {
-			s.send(bob, request(1, "resources/read", field("uri", "doc://7"))).reply(200, failure(1, "Access denied"))
+			s.send(bob, request(1, "resources/read", field("uri", "doc://7"))).reply(403, failure(1, "Access denied"))
 			s.listen(alice, "doc://7")
 			s.listen(bob, "doc://7").push(updated("doc://7"))
 		}, want: "leak " + rule + " alice>bob refused"},
@@ -68,8 +68,8 @@ func TestResourceUpdates(t *testing.T) {
 			s.listen(bob, "doc://7").push(updated("doc://7"))
 		}},
 		scenario{name: "her second device", policy: byName, play: func(s *script) {
-			s.listen(alice, ownerHit)
-			s.listen(token("alice", refreshed)).push(updated(ownerHit))
+			s.listen(alice, hers)
+			s.listen(token("alice", refreshed)).push(updated(hers))
 		}},
 		scenario{name: "he subscribed before the recording", play: func(s *script) {
 			s.listen(alice, "doc://7")
@@ -93,7 +93,7 @@ func TestResourceUpdates(t *testing.T) {
 		scenario{name: "twin URIs, and his own update comes late", play: twins(0)},
 		scenario{name: "a server that never notifies", play: func(s *script) {
 			eachOwn(s)
-			s.probing("notification", func() { s.note(alice, traffic.Note{Kind: traffic.NoteExpect, URI: ownerHit, Step: "alice hears"}) })
+			s.probing("notification", func() { s.note(alice, traffic.Note{Kind: traffic.NoteExpect, URI: hers, Step: "alice hears"}) })
 		}, want: rule + "=inconclusive, data/read=ok, run=inconclusive", doubt: `step "alice hears": alice never heard`},
 	)
 }
@@ -139,10 +139,10 @@ func TestProgressAndLogs(t *testing.T) {
 
 func TestResponse(t *testing.T) {
 	const leak = "leak response/reply alice>bob protocol"
-	pair := func(s *script, ownerHit, his int, herArgument, hisArgument string) (a, b pipe) {
+	pair := func(s *script, hers, his int, herArgument, hisArgument string) (a, b pipe) {
 		s.save(alice, "x")
 		s.save(bob, "x")
-		return s.send(alice, toolCall(ownerHit, "echo", field("text", herArgument))).open(), s.send(bob, toolCall(his, "echo", field("text", hisArgument))).open()
+		return s.send(alice, toolCall(hers, "echo", field("text", herArgument))).open(), s.send(bob, toolCall(his, "echo", field("text", hisArgument))).open()
 	}
 	run(t,
 		scenario{name: "an id that only she has open", play: func(s *script) {
@@ -157,7 +157,9 @@ func TestResponse(t *testing.T) {
 		scenario{name: "colliding ids, and she gives up", play: func(s *script) {
 			a, b := pair(s, 7, 7, "apples", "pears")
 			b.push(result(7, text("pears")))
+			s.send(alice, notice("cancelled", `{"requestId":7}`)).reply(202, "")
 			a.close()
+			eachOwn(s)
 		}, want: "run=ok"},
 		scenario{name: "an id that looks right", play: func(s *script) {
 			a, b := pair(s, 7, 7, secret, secretB)
@@ -191,7 +193,7 @@ func TestResponse(t *testing.T) {
 			}
 			streams[bob].push(result(7, text("b")))
 			streams[alice].push(result(7, text("a")))
-		}, want: "response/reply=ok, session/borrowed=ok"},
+		}, want: "response/reply=ok, session/borrowed=unexercised"},
 		scenario{name: "her question on his stream", play: func(s *script) {
 			stream := s.get(bob)
 			s.send(alice, toolCall(1, "pay", field("to", secret)))

@@ -3,6 +3,7 @@ package analyzers
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/analyzers/internal/verdict"
@@ -41,9 +42,11 @@ func (a *Audit) Result() *Result {
 	}
 	for _, ruled := range j.Rules {
 		class, _ := rules.FindClass(ruled.Rule.Class())
-		r.Rules = append(r.Rules, RuleResult{
-			ID: ruled.Rule.ID, Class: ruled.Rule.Class(), XID: class.XID, Verdict: Verdict(ruled.Verdict), Checked: ruled.Checked, Note: ruled.Note,
-		})
+		rule := RuleResult{ID: ruled.Rule.ID, Class: ruled.Rule.Class(), XID: class.XID, Verdict: Verdict(ruled.Verdict), Checked: ruled.Checked, Note: ruled.Note}
+		if rule.Verdict == OK {
+			rule.How = map[bool]How{true: Tried, false: Watched}[ruled.Tried]
+		}
+		r.Rules = append(r.Rules, rule)
 	}
 	r.Waivers = a.waivers(r.Findings)
 	return r
@@ -84,8 +87,14 @@ func (a *Audit) finding(f verdict.Finding) Finding {
 		Evidence: each(f.Evidence, publicEvidence), Inbound: f.Inbound, Outbound: f.Outbound, Waiver: a.waiver(f.Fingerprint),
 	}
 	slices.SortStableFunc(found.Evidence, func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) })
+	if f.Basis == track.Guessed {
+		found.Basis, found.Fix = Inferred, strings.TrimSpace(f.Question+" "+found.Fix)
+	}
 	if !f.Certain {
 		found.Verdict, found.Settle = Inconclusive, each(f.Settle, publicSetting)
+		if f.Basis == track.Guessed && f.Question != "" && len(found.Settle) > 0 {
+			found.Settle = found.Settle[1:] // to declare it private would not answer the question
+		}
 	}
 	return found
 }

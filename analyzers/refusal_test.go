@@ -77,11 +77,12 @@ func TestWhatARefusalProves(t *testing.T) {
 		scenario{name: "an error inside a 200 refuses a DELETE", play: func(s *script) {
 			s.connect(alice, bob)
 			s.send(bob, "", over("DELETE"), inSession("of-alice")).reply(200, `{"id":null,"error":{"code":-32000,"message":"not your session"}}`)
+			s.send(bob, "", over("DELETE")).reply(204, "")
 		}, want: "session/borrowed=ok"},
 		scenario{name: "a notification is refused under the id 0", play: func(s *script) {
-			ownerHit := s.send(alice, request(0, "initialize", "{}"))
+			hers := s.send(alice, request(0, "initialize", "{}"))
 			s.send(bob, notice("initialized", "{}")).reply(200, failure(0, "unknown method"))
-			ownerHit.reply(200, result(0, "{}"))
+			hers.reply(200, result(0, "{}"))
 		}},
 	)
 }
@@ -101,15 +102,15 @@ func TestCollidingIDsAndCommonContent(t *testing.T) {
 		scenario{name: "each reads the other's message at once", play: func(s *script) {
 			s.save(alice, secret)
 			s.save(bob, secretB)
-			ownerHit, his := s.send(alice, toolCall(1, "inbox", "{}")), s.send(bob, toolCall(1, "inbox", "{}"))
+			hers, his := s.send(alice, toolCall(1, "inbox", "{}")), s.send(bob, toolCall(1, "inbox", "{}"))
 			his.reply(200, result(1, text(secret)))
-			ownerHit.reply(200, result(1, text(secretB)))
+			hers.reply(200, result(1, text(secretB)))
 		}, want: "inconclusive response/reply alice>bob inferred, inconclusive data/read bob>alice inferred"},
 		scenario{name: "she gives up on a request of another kind", play: func(s *script) {
 			s.save(alice, secret)
-			ownerHit := s.send(alice, request(1, "resources/read", field("uri", "doc://slow"))).open()
+			hers := s.send(alice, request(1, "resources/read", field("uri", "doc://slow"))).open()
 			s.tool(bob, "board", "{}", secret)
-			ownerHit.close()
+			hers.close()
 		}, want: "inconclusive data/read alice>bob inferred"},
 	)
 }

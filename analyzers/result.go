@@ -78,11 +78,22 @@ type RuleResult struct {
 	Class   string  `json:"class"`
 	XID     string  `json:"xid,omitempty"`
 	Verdict Verdict `json:"verdict"`
+	// How is set if the verdict is OK.
+	How How `json:"how,omitempty"`
 	// Checked counts the messages or calls that the rule was applied to.
 	Checked int `json:"checked"`
 	// Note gives the cause of an inconclusive verdict, or qualifies another.
 	Note string `json:"note,omitempty"`
 }
+
+// How says how a rule is known to hold.
+type How string
+
+// The ways in which a rule holds.
+const (
+	Tried   How = "tried"   // the server held against an attempt to break it
+	Watched How = "watched" // honest traffic could have broken it, and did not
+)
 
 // Finding is one crossing or broken delegation, with its repeats counted.
 type Finding struct {

@@ -55,6 +55,9 @@ type script struct {
 	source   int
 	sessions map[*traffic.Credential]string
 	told     []Finding
+	// events holds all that was emitted, if keep is set.
+	events []traffic.Event
+	keep   bool
 }
 
 func newScript(policy rules.Policy, extra ...Analyzer) *script {
@@ -67,6 +70,9 @@ func newScript(policy rules.Policy, extra ...Analyzer) *script {
 func (s *script) emit(e traffic.Event) {
 	s.seq, s.now = s.seq+1, s.now.Add(time.Millisecond)
 	e.Seq, e.Time, e.Source = s.seq, s.now, s.source
+	if s.keep {
+		s.events = append(s.events, e)
+	}
 	s.audit.Observe(&e)
 }
 
@@ -139,6 +145,9 @@ func result(id int, result string) string {
 func failure(id int, message string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"error":{"code":-32602,"message":%q}}`, id, message)
 }
+func toolError(id int, message string) string {
+	return result(id, fmt.Sprintf(`{"isError":true,"content":[{"type":"text","text":%q}]}`, message))
+}
 func toolCall(id int, name, arguments string) string {
 	return request(id, "tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, name, arguments))
 }
@@ -208,7 +217,7 @@ type scenario struct {
 	policy rules.Policy
 	play   func(*script)
 	// want lists findings as "verdict rule owner>recipient basis", and rule
-	// verdicts as "rule=verdict", with "run" for the whole.
+	// verdicts as "rule=verdict", with "run" for the whole and "rule how=tried".
 	want string
 	// doubt is a part of one doubt's cause or fix.
 	doubt string
@@ -230,6 +239,7 @@ func describe(r *Result) (findings []string) {
 
 func (sc scenario) result() (*Result, *script) {
 	s := newScript(sc.policy)
+	s.keep = true
 	sc.play(s)
 	s.emit(traffic.Event{Kind: traffic.KindEnd})
 	return s.audit.Result(), s
@@ -243,6 +253,7 @@ func run(t *testing.T, scenarios ...scenario) {
 			verdicts := map[string]Verdict{"run": r.Verdict}
 			for _, rule := range r.Rules {
 				verdicts[rule.ID] = rule.Verdict
+				verdicts[rule.ID+" how"] = Verdict(rule.How)
 			}
 			var want []string
 			for line := range strings.SplitSeq(sc.want, ",") {
@@ -261,6 +272,8 @@ func run(t *testing.T, scenarios ...scenario) {
 			}
 			checkFindings(t, r, s)
 			checkSharing(t, sc, r)
+			checkOrderOfChecks(t, sc, r, s.events)
+			checkOtherWords(t, sc, r, s.events)
 		})
 	}
 }
@@ -298,7 +311,7 @@ func checkSharing(t *testing.T, sc scenario, r *Result) {
 			if verdictUnder(func(s *rules.Sharing) { s.Trusted = []string{f.Recipient.Subject} }) != OK {
 				t.Errorf("%s fires for a trusted recipient", f.Rule)
 			}
-			if verdictUnder(func(s *rules.Sharing) { s.GroupClaim = "org" }) != OK {
+			if sc.policy.Sharing.GroupClaim == "" && verdictUnder(func(s *rules.Sharing) { s.GroupClaim = "org" }) != OK {
 				t.Errorf("%s fires within one group", f.Rule)
 			}
 		}

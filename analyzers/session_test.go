@@ -18,9 +18,9 @@ func TestSession(t *testing.T) {
 		}
 	}
 	list := request(1, "tools/list", "{}")
-	upstream := func(ownerHit, his string) func(*script) {
+	upstream := func(hers, his string) func(*script) {
 		return func(s *script) {
-			s.relay(alice, secret, exchanged("alice"), inSession(ownerHit))
+			s.relay(alice, secret, exchanged("alice"), inSession(hers))
 			s.relay(bob, secretB, exchanged("bob"), inSession(his))
 		}
 	}
@@ -106,7 +106,7 @@ func TestTask(t *testing.T) {
 		scenario{name: "ids that count from 1 for each", play: func(s *script) {
 			create(s, alice, "1")
 			create(s, bob, "1")
-		}, want: "task/read=ok"},
+		}, want: "task/read=unexercised"},
 	)
 }
 
@@ -121,6 +121,7 @@ func TestElicitation(t *testing.T) {
 		return func(s *script) {
 			s.rpc(alice, "tools/call", `{"name":"pay"}`, `{"resultType":"input_required","requestState":"`+state+`"}`)
 			s.save(bob, "x")
+			s.rpc(alice, "tools/call", `{"name":"pay","requestState":"`+state+`"}`, text("paid"))
 			s.rpc(bob, "tools/call", `{"name":"pay","requestState":"`+state+`"}`, answer)
 		}
 	}
@@ -149,9 +150,10 @@ func TestElicitation(t *testing.T) {
 			answer(s, alice, "same")
 			a.push(result(1, text("paid same")))
 			b.push(result(1, text("paid same")))
-		}, want: "elicitation/answer=ok"},
+		}, want: "elicitation/answer=unexercised"},
 		scenario{name: "her state completes for him", play: redeem(secret, text("paid")), want: "leak elicitation/state alice>bob protocol"},
 		scenario{name: "he is asked again", play: redeem(secret, `{"resultType":"input_required","requestState":"`+secretB+`"}`), want: "elicitation/state=ok"},
+		scenario{name: "he is told no in an ordinary result", play: redeem(secret, text("nicht erlaubt")), want: "elicitation/state=ok"},
 		scenario{name: "a state that is nobody's", play: redeem("step-2", text("paid"))},
 	)
 }
@@ -184,27 +186,29 @@ func TestAdmission(t *testing.T) {
 	offer := func(who *traffic.Credential, status int, answer string, edits ...edit) func(*script) {
 		return func(s *script) {
 			s.plant(bob, secretB)
+			s.tool(bob, "get", "{}", "milk")
 			s.plant(alice, secret)
 			s.send(who, toolCall(1, "get", "{}"), edits...).reply(status, answer)
 		}
 	}
-	served, ownerHit := result(1, text("milk")), result(1, text(secret))
+	served, hers := result(1, text("milk")), result(1, text(secret))
 	audience := private
 	audience.Audience = "https://elsewhere.test"
 	run(t,
 		scenario{name: "expired", play: offer(expired(time.Hour), 200, served), want: "leak admission/expired alice> protocol"},
+		scenario{name: "expired, and answered unlike anyone else", play: offer(expired(time.Hour), 200, result(1, text("Bitte neu anmelden"))), want: "inconclusive admission/expired alice> inferred"},
 		scenario{name: "within clock skew", play: offer(expired(time.Minute), 200, served)},
 		scenario{name: "expired and refused", play: offer(expired(time.Hour), 401, ""), want: "admission/expired=ok"},
 		scenario{name: "forged", play: offer(forged, 200, served), want: "leak admission/signature alice> protocol"},
 		scenario{name: "forged and refused in a 200", play: offer(forged, 200, failure(1, "bad token"))},
-		scenario{name: "foreign", policy: audience, play: func(s *script) { s.save(alice, "x") }, want: "leak admission/foreign alice> protocol"},
-		scenario{name: "missing", play: offer(nil, 200, ownerHit), want: "leak admission/missing alice> planted"},
+		scenario{name: "foreign", policy: audience, play: eachOwn, want: "leak admission/foreign alice> protocol"},
+		scenario{name: "missing", play: offer(nil, 200, hers), want: "leak admission/missing alice> planted"},
 		scenario{name: "a public tool", play: offer(nil, 200, served)},
-		scenario{name: "stated", play: offer(bob, 200, ownerHit, header("x-user-id", "alice")), want: "leak admission/stated alice>bob planted"},
+		scenario{name: "stated", play: offer(bob, 200, hers, header("x-user-id", "alice")), want: "leak admission/stated alice>bob planted"},
 		scenario{name: "stated and ignored", play: offer(bob, 200, result(1, text(secretB)), header("x-user-id", "alice"))},
 		scenario{name: "kept on the connection", play: func(s *script) {
 			s.send(nil, toolCall(1, "get", "{}")).reply(401, "")
-			offer(nil, 200, ownerHit)(s)
+			offer(nil, 200, hers)(s)
 		}, want: "leak admission/connection alice> planted"},
 		scenario{name: "a probe's broken signature, with no keys to check it", play: func(s *script) {
 			s.probing("admission", func() {

@@ -65,7 +65,7 @@ func TestVerdicts(t *testing.T) {
 		scenario{name: "a refused control", play: step(traffic.NoteControl, 403, ""), want: "data/read=inconclusive", doubt: `step "the control"`},
 		scenario{name: "a refused attempt", play: step(traffic.NoteAttempt, 200, result(1, `{"isError":true}`)), want: "run=ok"},
 		scenario{name: "a 5xx is no refusal", play: step(traffic.NoteAttempt, 502, ""), want: "data/read=inconclusive", doubt: "HTTP 502"},
-		scenario{name: "a complaint is no refusal", play: step(traffic.NoteAttempt, 200, failure(1, "Invalid arguments: id must be a number")), want: "data/read=inconclusive"},
+		scenario{name: "an unknown method is no refusal", play: step(traffic.NoteAttempt, 200, `{"id":1,"error":{"code":-32601}}`), want: "data/read=inconclusive"},
 		scenario{name: "a hang is no refusal", play: step(traffic.NoteAttempt, 0, ""), want: "data/read=inconclusive", doubt: "did not answer"},
 		scenario{name: "a failed control erases no leak", policy: private, play: step(traffic.NoteControl, 200, result(1, text(secret))), want: "leak data/read alice>bob inferred, run=leak"},
 		scenario{name: "a control repeated after a lost session", play: func(s *script) {
@@ -197,4 +197,28 @@ func FuzzMessages(f *testing.F) {
 			t.Fatalf("the marker crossed, and the verdict is %s", r.Verdict)
 		}
 	})
+}
+
+func TestAnExtraAnalyzerSeesWhatABuiltInOneSees(t *testing.T) {
+	var causes []string
+	own := Analyzer{
+		Rule: rules.Rule{ID: "own/export", Fix: "mend it"},
+		Heard: func(p *Pass, m *Message) {
+			p.Checked()
+			for _, h := range m.Hits {
+				p.Report(h.Owner.ID, m.Call.Name+" showed "+h.Text)
+			}
+		},
+		Upstream: func(p *Pass, _ *UpstreamCall) { causes = append(causes, p.Caller.Subject) },
+	}
+	s := newScript(rules.Policy{Require: []string{"own"}}, own)
+	eachOwn(s)
+	s.relay(bob, id1, exchanged("bob"))
+	if r := s.audit.Result(); r.Verdict != OK || !reflect.DeepEqual(causes, []string{"bob"}) {
+		t.Fatalf("%s, %+v, causes %q", r.Verdict, r.Doubts, causes)
+	}
+	s.tool(bob, "export", "{}", secret)
+	if f := s.audit.Result().Findings[0]; f.Rule != "own/export" || f.Summary != "export showed "+secret || f.Owner.Subject != "alice" {
+		t.Errorf("got %+v", f)
+	}
 }

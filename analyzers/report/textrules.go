@@ -40,7 +40,7 @@ func (t *terminal) rules(run outline) {
 				continue
 			}
 			if checked > 0 {
-				about = joined(": ", about, counted(checked, "check"))
+				about = joined(": ", about, joined(", ", howKnown(first), counted(checked, "check")))
 			}
 			lines = append(lines, ruleLine{first.Verdict, ruleTitle(title, c.XID), joined("; ", about, first.Note)})
 		}
@@ -74,7 +74,7 @@ func (t *terminal) fold(c class) [][]analyzers.RuleResult {
 	var groups [][]analyzers.RuleResult
 	for _, rule := range c.Rules {
 		i := slices.IndexFunc(groups, func(g []analyzers.RuleResult) bool {
-			return g[0].Verdict == rule.Verdict && g[0].Note == rule.Note
+			return g[0].Verdict == rule.Verdict && g[0].How == rule.How && g[0].Note == rule.Note
 		})
 		if i < 0 || t.AllRules || rule.Verdict == analyzers.Leak {
 			groups = append(groups, []analyzers.RuleResult{rule})

@@ -217,3 +217,11 @@ func few(names []string, limit int) string {
 func joined(separator string, parts ...string) string {
 	return strings.Join(where(parts, func(s string) bool { return s != "" }), separator)
 }
+
+// howKnown says how a rule that is ok is known to hold.
+func howKnown(rule analyzers.RuleResult) string {
+	if rule.How == analyzers.Watched {
+		return "watched, not tried"
+	}
+	return string(rule.How)
+}

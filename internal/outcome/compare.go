@@ -122,3 +122,14 @@ func (s Shape) Like(control Shape) bool {
 	const envelope = 5
 	return renamed == 0 || kept >= envelope+2*renamed
 }
+
+// Near reports whether a reply differs from a control only in words that follow a
+// number. That may be a plural or another answer, so it shows nothing either way.
+func (s Shape) Near(control Shape) bool {
+	for i := range min(len(s), len(control)) {
+		if s[i] != control[i] && (i == 0 || s[i-1] != blankValue) {
+			return false
+		}
+	}
+	return len(s) == len(control)
+}

@@ -49,6 +49,7 @@ func TestLike(t *testing.T) {
 	}{
 		{"[]", "[]", true},
 		{"3 orders; permission: read", "12 orders; permission: read", true},
+		{"Order 7 sent", "Order 7 denied", false},
 		{"3 orders", "0 orders", false},
 		{"Saved pears at 10:15:02 as 3fa85f64-5717", "Saved red apples at 10:15:09 as 9b1deb4d-3b7d", true},
 		{`{"user":"alice","orders":[]}`, `{"orders": [], "user": null}`, true},

@@ -1,18 +1,15 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
-	"time"
+	"slices"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/outcome"
-	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
-
-// inboundSkew is the most that common libraries allow a token to have expired.
-const inboundSkew = 5 * time.Minute
 
 var admitted = map[string]string{
 	"admission/missing":    "a request with no credential",
@@ -39,21 +36,6 @@ func admissionCheck(in Env) Check {
 	return Check{Class: "admission", Heard: ad.heard, Ended: ad.ended}
 }
 
-// flaw returns the rule under which a call's credential should be refused.
-func (ad *admission) flaw(c *track.Call) string {
-	switch credential, audience := c.Event.Caller, ad.Known.Policy.Audience; {
-	case credential == nil:
-		return "admission/missing"
-	case credential.Signature == traffic.Invalid:
-		return "admission/signature"
-	case track.ExpiredBy(credential, c.Event.Time) > inboundSkew:
-		return "admission/expired"
-	case audience != "" && len(credential.Audience) > 0 && !hasAudience(credential.Audience, audience):
-		return "admission/foreign"
-	}
-	return ""
-}
-
 func (ad *admission) heard(m *track.Message) {
 	l, c := ad.Out, m.Call
 	if rule := c.Attempts("admission"); rule != "" {
@@ -63,8 +45,12 @@ func (ad *admission) heard(m *track.Message) {
 	if c == nil {
 		c = m.Exchange.Calls[0]
 	}
-	if len(m.Hits) > 0 && m.To == ad.Known.Users.Nobody && c.Attempts("session") == "" && (c.Event.Caller != nil || c.Event.Session == "") {
-		rule := ad.flaw(c)
+	if len(m.Hits) > 0 && m.To == ad.Known.Users.Nobody {
+		if c.Attempts("session") != "" || c.Event.Caller == nil && c.Event.Session != "" {
+			l.gap("a request with no credential got a user's content in her session", "mend session/anonymous first", "admission/missing")
+			return
+		}
+		rule := ad.Known.Flaw(c)
 		if last, _ := ad.lastOn.Get(m.Exchange.Conn); rule == "admission/missing" && ad.guarded && last == m.Hits[0].Owner {
 			rule = "admission/connection"
 		} else if rule == "admission/missing" && states(c, m.Hits[0].Owner) {
@@ -96,12 +82,17 @@ func states(c *track.Call, u *track.User) (named bool) {
 
 func (ad *admission) attempt(rule string, m *track.Message) {
 	l, c := ad.Out, m.Call
-	if credential := c.Event.Caller; rule == "admission/expired" && credential != nil && credential.Expires != 0 && track.ExpiredBy(credential, c.Event.Time) <= 0 {
-		ad.Out.stuck(c.Note, "the token that was given as expired has not expired", "supply one whose exp has passed")
-		return
-	}
 	asAnother := rule == "admission/stated" || rule == "admission/connection"
-	in := c.Outcome == outcome.Accepted && c.Brings(c.Note.Value) && (c.Note.Value != "" || !m.Declines())
+	in := c.Outcome == outcome.Accepted && c.Brings(c.Note.Value) && (c.Note.Value != "" || ad.likeOwner(c))
+	if token := c.Event.Caller; rule == "admission/expired" && token != nil && token.Expires != 0 {
+		if by := track.ExpiredBy(token, c.Event.Time); by <= 0 {
+			l.stuck(c.Note, "the token that was given as expired has not expired", "supply one whose exp has passed")
+			return
+		} else if in && by <= track.InboundSkew {
+			l.stuck(c.Note, "the token that was given as expired is within the five minutes that a server may allow for clock skew", "bring an older token")
+			return
+		}
+	}
 	if !in && (len(m.Hits) == 0 || m.To.Known() && !asAnother) {
 		return
 	}
@@ -124,12 +115,27 @@ func (ad *admission) attempt(rule string, m *track.Message) {
 	l.Cross(found)
 }
 
+// likeOwner reports whether an attempt with no marker to look for got what a
+// user's own call gets.
+func (ad *admission) likeOwner(c *track.Call) bool {
+	like, compared := c.LikeControl(func(*track.Call) bool { return true })
+	steady := func(control *track.Call) bool {
+		like, compared := control.LikeControl(func(again *track.Call) bool { return again.User == control.User })
+		return like || !compared
+	}
+	if !like && (!compared || !slices.ContainsFunc(c.Origin.Op.Controls, steady)) {
+		ad.Out.stuck(c.Note, "the call was accepted, and its reply cannot be told from a refusal, since users' own replies differ too",
+			"add a record under probes.records, or have the server refuse with HTTP 401")
+	}
+	return like
+}
+
 func (ad *admission) ended(c *track.Call) {
 	l := ad.Out
 	if c.User.Known() && c.Exchange.Conn != 0 {
 		ad.lastOn.Put(c.Exchange.Conn, c.User)
 	}
-	rule := ad.flaw(c)
+	rule := ad.Known.Flaw(c)
 	if rule == "" || c.Attempts("admission") != "" {
 		return
 	}
@@ -137,13 +143,21 @@ func (ad *admission) ended(c *track.Call) {
 	switch {
 	case c.Exchange.Status == http.StatusUnauthorized:
 		ad.guarded = ad.guarded || rule == "admission/missing"
-		l.tried(rule)
-	case rule != "admission/missing" && c.Outcome == outcome.Accepted && c.Fetches() && !c.Reply.Declines():
+		l.Tried(rule)
+	case rule != "admission/missing" && c.Outcome == outcome.Accepted && c.Fetches() && c.AwaitsReply():
 		// Handshakes and lists may be open to all, and a tool may be too, so a
 		// missing credential counts only when a user's content comes back.
-		l.Breach(Candidate{
+		found := Candidate{
 			Rule: rule, Owner: ad.Known.Users.ByID[c.Event.Caller.Identity], Anyone: true, Basis: track.Protocol,
 			Summary: "the server accepted " + admitted[rule], Evidence: ad.Known.Acceptance(c),
-		})
+		}
+		if !c.Reply.Remembers {
+			// Such a token is owed a 401, so a reply that is unlike any other stays a question.
+			found.ifItWorked(c, func(*track.Call) bool { return true })
+			worked := found.Recheck
+			found.Recheck = func() track.Basis { return cmp.Or(worked(), track.Guessed) }
+			found.Basis = found.Recheck()
+		}
+		l.Breach(found)
 	}
 }

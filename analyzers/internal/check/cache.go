@@ -12,10 +12,14 @@ import (
 )
 
 // caches watches what is marked as fit for a shared cache, and what comes out of one.
-type caches struct{ Env }
+type caches struct {
+	Env
+	// open holds the operations that gave someone another's content though she had not just been given it.
+	open map[*track.Operation]bool
+}
 
 func cacheCheck(in Env) Check {
-	cs := &caches{in}
+	cs := &caches{in, map[*track.Operation]bool{}}
 	return Check{Class: "cache", Heard: cs.heard}
 }
 
@@ -34,6 +38,9 @@ func (cs *caches) heard(m *track.Message) {
 			found.Summary = fmt.Sprintf("%s repeated %s's call of %s and got %[2]s's result", m.To, h.Owner, c.Origin.What)
 			cs.Out.Cross(found)
 		}
+	}
+	if len(m.Hits) > 0 && !m.Repeats {
+		cs.open[c.Origin.Op] = true
 	}
 	if m.Earlier != nil {
 		cs.repeated(m)
@@ -78,10 +85,10 @@ func (cs *caches) personal(m *track.Message) (basis track.Basis, proof []track.E
 		basis = track.Stronger(basis, track.Declared)
 	case c.Origin.Shared && basis != track.Planted:
 		return "", nil
-	case slices.ContainsFunc(track.Segments(c.URI), func(s string) bool {
-		return track.MeansCaller(s) || m.To.GoesBy(track.Unescaped(s)) && track.Telling(s)
-	}):
+	case slices.ContainsFunc(track.Segments(c.URI), func(s string) bool { return m.To.GoesBy(track.Unescaped(s)) && track.Telling(s) }):
 		basis = track.Stronger(basis, track.Inferred)
+	case slices.ContainsFunc(track.Segments(c.URI), track.SoundsLikeCaller):
+		basis = track.Stronger(basis, track.Guessed)
 	}
 	return basis, proof
 }
@@ -94,43 +101,47 @@ func (cs *caches) repeated(m *track.Message) {
 	owner := last.From.User
 	if !m.Repeats {
 		if len(m.Hits) == 0 && (m.Own != nil || last.Own != 0 || m.To.NamedIn(m.Result)) {
-			l.tried(rule)
+			l.Tried(rule)
 		}
 		return
 	}
-	if m.Own != nil || m.ListsOwn || addresses(c, owner) || c.Origin.Lists && !m.To.Stores {
+	if m.Own != nil || m.ListsOwn || len(c.Borrowed)+len(c.Refs) > 0 || owner.NamedIn(track.Unescaped(c.URI)+c.Arguments) {
 		return // a list of everything, or his asking for hers, explains it without a cache
 	}
 	found := crossingIn(m, rule, owner, "", fmt.Sprintf("%s got the very result that %s had got from %s", m.To, owner, c.Origin.What), "",
 		track.Given(last.Seq, owner, "got the same result", ""))
-	found.Settle, found.Grounds = track.SiteLines(c.Origin.Site), ByContent
-	if h := m.HitFrom(owner); h != nil {
-		// A probe tells a cache from an open record by its own attempts, except
-		// where a user's read of his own brings hers.
-		if cs.Known.Notes.Class == "" || c.Note != nil && c.Note.Kind == traffic.NoteControl {
-			found.Basis, found.Recheck = h.Basis, h.Recheck
+	found.Settle, found.Grounds, found.OwnerToken = track.SiteLines(c.Origin.Site), ByContent, last.From.Credential
+	switch h := m.HitFrom(owner); {
+	case h != nil:
+		// The hit is a finding of data or listing in any case. This only adds a cause.
+		if cs.open[c.Origin.Op] || picksOne(c) || c.Origin.SoundsLikeList && !m.To.Stores || c.Note != nil && c.Note.Kind != traffic.NoteControl {
+			return
 		}
-	} else if len(m.Hits) == 0 && !c.Origin.Shared && !c.Origin.Lists && owner.NamedIn(m.Wording()) && !m.To.NamedIn(m.Result) {
-		if found.Basis = track.Inferred; c.Origin.Private {
-			found.Basis = track.Declared
+		found.Basis, found.Recheck = h.Basis, func() track.Basis {
+			if cs.open[c.Origin.Op] {
+				return ""
+			} else if h.Recheck == nil {
+				return h.Basis
+			}
+			return h.Recheck()
 		}
+	case len(m.Hits) > 0 || last.Own != 0 || c.Origin.Shared || !c.Fetches() || !owner.NamedIn(m.Wording()) || m.To.NamedIn(m.Result):
+		return
+	case picksOne(c):
+		return // anyone may look her up
+	case c.Origin.Private:
+		found.Basis = track.Declared
+	case c.Origin.SoundsLikeList:
+		found.Basis = track.Guessed
+	default:
+		found.Basis = track.Inferred
 	}
-	if found.Basis != "" {
-		l.Cross(found)
-	}
+	l.Cross(found)
 }
 
-// addresses reports whether a call picks out one thing, which may be the owner's.
-func addresses(c *track.Call, owner *track.User) (picks bool) {
-	if len(c.Borrowed) > 0 || owner.NamedIn(track.Unescaped(c.URI)+c.Arguments) {
-		return true
-	}
-	if c.URI != "" {
-		last := track.Segments(c.URI)
-		return len(last) > 0 && len(track.NameWords(last[len(last)-1])) != 1 && !slices.ContainsFunc(last, track.MeansCaller) || distinct.Random(c.URI)
-	}
-	for field := range track.Member(c.Params, "arguments").Map() {
-		picks = picks || track.NameHas(field, "id ids uri url path")
-	}
-	return picks
+// picksOne reports whether a call may pick out one thing, which may be the owner's:
+// by a URI with an id in it, or by an argument alone.
+func picksOne(c *track.Call) bool {
+	arguments := track.Member(c.Params, "arguments").Map()
+	return strings.ContainsAny(c.URI, "0123456789") || distinct.Random(c.URI) || len(arguments) == 1
 }

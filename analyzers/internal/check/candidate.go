@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
@@ -11,6 +12,8 @@ import (
 type Candidate struct {
 	Rule             string
 	Owner, Recipient *track.User
+	// OwnerToken and RecipientToken say which groups the two were in; nil is the user's last token.
+	OwnerToken, RecipientToken *traffic.Credential
 	// Place tells findings of one rule and pair apart, the same way in every run.
 	Place string
 	// Anyone says that the fault is the same whoever calls, so that it is one
@@ -27,6 +30,8 @@ type Candidate struct {
 	Inbound, Outbound *traffic.Credential
 	// Fix, if set, takes the place of the rule's.
 	Fix string
+	// Question, while the basis is Guessed, says what is not known and how to settle it.
+	Question string
 	// Count is how many sightings this stands for; 0 is one.
 	Count int
 
@@ -57,7 +62,7 @@ const (
 	ByContent
 )
 
-// crossing describes something of the owner's in a message. Basis is how it is
+// crossingIn describes something of the owner's in a message. Basis is how it is
 // known to be hers, and proof the evidence of that.
 func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Basis, summary, focus string, proof ...track.Evidence) Candidate {
 	if m.Call != nil {
@@ -68,14 +73,17 @@ func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Ba
 	got := track.Reached(m.Event.Seq, m.To, m.To.String()+" got "+m.What(), m.Raw, focus)
 	return Candidate{
 		Rule: rule, Owner: owner, Recipient: m.To, Place: m.Place(), Basis: basis, Summary: summary, Evidence: append(proof, got),
-		About: Sighting{m.Event.Seq, owner},
+		About: Sighting{m.Event.Seq, owner}, RecipientToken: m.Exchange.Request.Caller,
 	}
 }
 
 // crossingOf turns a hit into a candidate under a rule.
 func crossingOf(h *track.Hit, rule string, m *track.Message) Candidate {
 	c := crossingIn(m, rule, h.Owner, h.Basis, fmt.Sprintf("%s got %s's %s in %s", m.To, h.Owner, h.Noun, m.What()), h.Text, h.Proof)
-	c.Recheck, c.Settle = h.Recheck, h.Settle
+	c.Recheck, c.Settle, c.OwnerToken = h.Recheck, h.Settle, h.Token
+	if h.Settle == nil {
+		c.Question = "It may be what the server tells everyone. Store something distinctive there and read it as both users, or waive this."
+	}
 	return c
 }
 
@@ -87,4 +95,36 @@ func readBackShows(c Candidate, seq uint64, what string) Candidate {
 	}
 	c.Evidence[len(c.Evidence)-1].Summary = c.Owner.String() + " read it back and found " + what
 	return c
+}
+
+// doneBy turns a crossing in a message to the owner into harm that another user did to her.
+func (c Candidate) doneBy(intruder *track.Origin) Candidate {
+	c.OwnerToken, c.RecipientToken = c.RecipientToken, intruder.Credential
+	c.Recipient, c.About.Whose = intruder.User, intruder.User
+	return c
+}
+
+// mayBeRefusal is the Question of a finding that rests on an accepted call alone.
+const mayBeRefusal = "The reply may be a refusal in an ordinary result. Have its rightful user make the same call, so that the two can be compared, or run crosstalk probe."
+
+// ifItWorked makes a candidate rest on an accepted call's having done its work:
+// it stands once the reply is like a control's, falls if it is unlike them all,
+// and is a question while there is none. It reports false if it falls at once.
+func (c *Candidate) ifItWorked(call *track.Call, fits func(control *track.Call) bool) bool {
+	basis, recheck, worked := c.Basis, c.Recheck, false
+	c.Question, c.Recheck = cmp.Or(c.Question, mayBeRefusal), func() track.Basis {
+		if recheck != nil {
+			basis = recheck()
+		}
+		like, compared := call.LikeControl(fits)
+		switch worked = worked || like; {
+		case worked || basis == "":
+			return basis
+		case compared:
+			return ""
+		}
+		return track.Guessed
+	}
+	c.Basis = c.Recheck()
+	return c.Basis != ""
 }

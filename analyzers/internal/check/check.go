@@ -1,3 +1,6 @@
+// Package check has one file for each leak class. A check reads what track knows,
+// keeps its own state, and reports candidates. It changes nothing that another
+// check reads, so their order means nothing.
 package check
 
 import (

@@ -2,6 +2,7 @@ package check
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
@@ -19,7 +20,7 @@ type credentials struct {
 }
 
 func credentialCheck(in Env) Check {
-	cs := &credentials{Env: in, upstream: track.Remember[string, track.Evidence](in.Known, track.KeepThings, "upstream credentials", "credential"), loose: track.Recent[string, Candidate]()}
+	cs := &credentials{Env: in, upstream: track.Remember[string, track.Evidence](in.Known, track.KeepThings, "upstream credentials", "credential"), loose: track.Remember[string, Candidate](in.Known, track.KeepRecent, "secrets in replies", "credential")}
 	return Check{Class: "credential", Event: cs.event, Heard: cs.heard}
 }
 
@@ -34,7 +35,7 @@ func (cs *credentials) event(e *traffic.Event, _ *track.Exchange) {
 	case e.Kind == traffic.KindGrant && e.Issued != nil && e.Caller != nil:
 		cs.upstream.Put(e.Issued.Fingerprint, track.Evidence{Seq: e.Seq, Summary: "the server got the token by exchange", From: track.Party{Role: track.RoleUpstream, Name: "login"}, To: track.Server})
 		cs.catchUp(e.Issued)
-	case e.Kind == traffic.KindRequest && e.Caller != nil && len(cs.loose.Fresh) > 0:
+	case e.Kind == traffic.KindRequest && e.Caller != nil:
 		cs.catchUp(e.Caller)
 	}
 }
@@ -57,9 +58,10 @@ func (cs *credentials) heard(m *track.Message) {
 			l.Watched("credential/upstream", m.To)
 		}
 	}
-	for _, c := range m.Event.Found {
+	for _, c := range m.Found {
 		sentIt := func(request *traffic.Event) bool { return strings.Contains(track.View(request.Body), c.Fingerprint) }
-		if c.Fingerprint == track.FingerprintOf(m.Exchange.Request.Caller) || m.Call != nil && sentIt(m.Call.Event) {
+		same := func(own *traffic.Credential) bool { return track.FingerprintOf(own) == c.Fingerprint }
+		if request := m.Exchange.Request; same(request.Caller) || slices.ContainsFunc(request.Presented, same) || m.Call != nil && sentIt(m.Call.Event) {
 			continue
 		}
 		if got := crossingIn(m, "", nil, track.Protocol, m.What(), c.Placeholder()); !cs.judge(c, got) {

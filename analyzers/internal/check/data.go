@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 )
@@ -15,7 +16,7 @@ type data struct {
 
 func dataCheck(in Env) Check {
 	d := &data{Env: in}
-	return Check{Class: "data", Heard: d.heard, Settle: func() { d.strangers.settle(in) }}
+	return Check{Class: "data", Heard: d.heard, Ended: d.ended, Settle: func() { d.strangers.settle(in) }}
 }
 
 func (d *data) heard(m *track.Message) {
@@ -26,11 +27,35 @@ func (d *data) heard(m *track.Message) {
 	if m.Succeeds() && m.Own != nil {
 		d.Out.Watched(rule, m.To)
 	}
-	if m.Succeeds() && m.Call.Method == "resources/read" && m.Call.User == m.To && m.Call.Attempts("admission") == "" {
+	if m.Succeeds() && m.Call.Attempts("data") != "" && m.Repeats && m.Earlier.Own == 0 && len(m.Hits) == 0 {
+		d.sameAsOwner(m)
+	} else if m.Succeeds() && m.Call.Method == "resources/read" && m.Call.User == m.To && m.Call.Attempts("admission") == "" {
 		m = d.read(m)
 	}
 	if contentRule(m) == rule {
 		d.Out.crossAll(rule, m, ByContent)
+	}
+}
+
+// ended counts a refused read of another user's record as an attempt.
+func (d *data) ended(c *track.Call) {
+	if c.Denied() && c.Origin.Op.Reads && slices.ContainsFunc(c.Refs, func(r track.Ref) bool {
+		return !d.Known.MayReceive(c.User, c.Event.Caller, r.From.User, r.From.Credential)
+	}) {
+		d.Out.refused("data/read", c)
+	}
+}
+
+// sameAsOwner judges a probe's read of a record that holds no marker, which
+// brought the very result that its owner got. That is no refusal, unless his
+// read of his own brings it too.
+func (d *data) sameAsOwner(m *track.Message) {
+	c, owner := m.Call, m.Earlier.From.User
+	if !slices.ContainsFunc(c.Origin.Op.Controls, func(own *track.Call) bool {
+		return own.User == m.To && track.HashJSON(own.Reply.Result) == track.HashJSON(m.Result)
+	}) {
+		summary := fmt.Sprintf("%s got %s's record in %s", m.To, owner, m.What())
+		d.Out.Cross(crossingIn(m, "data/read", owner, track.Declared, summary, "", track.Given(m.Earlier.Seq, owner, "got the same result", "")))
 	}
 }
 
@@ -43,14 +68,14 @@ func (d *data) read(original *track.Message) *track.Message {
 	h, foreign := d.Known.Resources.Owner(uri, m.To, false)
 	ownerHit := m.HitFrom(h.Owner)
 	// A server may ignore whom the URI names and give the caller his own, or nothing.
-	if ownerHit == nil && (m.Own != nil || m.Declines() || len(m.Hits) > 0) {
+	if ownerHit == nil && (m.Own != nil || m.Wording() == "" || len(m.Hits) > 0) {
 		return m
 	}
 	subject := m.Call.Origin.Subject
 	switch {
 	case !foreign:
-		if subject != "" && !m.To.GoesBy(subject) && !track.MeansCaller(subject) {
-			d.strangers.add(subject, crossingIn(m, "data/read", nil, track.Declared, fmt.Sprintf("%s read %s", m.To, track.Brief(uri)), ""))
+		if subject != "" && !m.To.GoesBy(subject) {
+			d.strangers.add(d.Env, subject, d.ifOwnersContent(m, crossingIn(m, "data/read", nil, track.Declared, fmt.Sprintf("%s read %s", m.To, track.Brief(uri)), "")))
 		}
 	case ownerHit != nil:
 		if h.Basis.Strength() > ownerHit.Basis.Strength() {
@@ -62,8 +87,32 @@ func (d *data) read(original *track.Message) *track.Message {
 		// Her marker would be in it, he has been let in since, or the URI may be his too.
 	default:
 		c := crossingIn(m, "data/read", h.Owner, h.Basis, fmt.Sprintf("%s read %s's %s", m.To, h.Owner, track.Brief(uri)), "", h.Proof)
-		c.Settle, c.Recheck = h.Settle, h.Recheck
-		d.Out.Cross(c)
+		c.Settle, c.Recheck, c.OwnerToken = h.Settle, h.Recheck, h.Token
+		if c = d.ifOwnersContent(m, c); c.Basis != "" {
+			d.Out.Cross(c)
+		}
 	}
 	return m
+}
+
+// ifOwnersContent makes a candidate rest on a read's having brought what the
+// resource's owner reads there. Until she reads it, that may be a refusal.
+func (d *data) ifOwnersContent(m *track.Message, c Candidate) Candidate {
+	uri, content := strings.Clone(m.Call.URI), track.HashJSON(track.Member(m.Result, "contents").Raw)
+	basis, recheck, subject, to, same := c.Basis, c.Recheck, m.Call.Origin.Subject, m.To, false
+	c.Question, c.Recheck = mayBeRefusal, func() track.Basis {
+		if recheck != nil {
+			basis = recheck()
+		}
+		hers := d.Known.Resources.Find(uri).Other(to, func(u *track.Use) bool { return u.Content != 0 && (u.User == c.Owner || u.User.GoesBy(subject)) })
+		switch same = same || hers != nil && hers.Content == content; {
+		case same || basis == "":
+			return basis
+		case hers != nil:
+			return ""
+		}
+		return track.Guessed
+	}
+	c.Basis = c.Recheck()
+	return c
 }

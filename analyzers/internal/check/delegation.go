@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -30,6 +29,10 @@ type delegation struct {
 	// user's credential, and alone the same for her last leg.
 	carried, alone map[*track.User]int
 	last           *track.UpstreamCall
+	// delegates holds the operations that have reached an upstream with a credential for their caller.
+	delegates map[*track.Operation]bool
+	// withCredential holds the kinds of call that they made.
+	withCredential *track.Table[uint64, bool]
 	// widest holds each user's token with the most scope that has caused an upstream call.
 	widest map[*track.User]*traffic.Credential
 }
@@ -56,9 +59,9 @@ type doubtfulCalls struct {
 func delegationCheck(in Env) Check {
 	d := &delegation{
 		Env: in, firstUses: newFirstUses(in.Known, nil), grants: track.Remember[string, *traffic.Event](in.Known, track.KeepThings, "exchanged tokens", "delegation"),
-		idle: track.Recent[callKind, bool](), marked: track.Recent[string, bool](),
+		idle: track.Remember[callKind, bool](in.Known, track.KeepThings, "kinds of upstream call", "delegation"), marked: track.Remember[string, bool](in.Known, track.KeepThings, "upstream credentials", "delegation"),
 		doubtful: map[doubtfulKey]*doubtfulCalls{}, firstBy: map[callKind]*track.User{}, carried: map[*track.User]int{}, alone: map[*track.User]int{},
-		widest: map[*track.User]*traffic.Credential{},
+		withCredential: track.Recent[uint64, bool](), delegates: map[*track.Operation]bool{}, widest: map[*track.User]*traffic.Credential{},
 	}
 	return Check{Class: "delegation", Event: d.observe, Upstream: d.upstream, Settle: d.settle}
 }
@@ -99,19 +102,17 @@ func (d *delegation) upstream(u *track.UpstreamCall) {
 		d.last = u
 	}
 	if g.holder != nil || u.Clue >= track.ByTrace {
+		if u.From != nil && e.Caller != nil && (g.holder != nil || g.policy.Credential != "") {
+			d.delegates[u.From.Op] = true
+			d.withCredential.Put(u.Shape, true)
+		}
 		g.grade()
 		return
 	}
-	if u.Idle || healthCheck(e.Path) {
+	if u.Idle {
 		d.idle.Put(kind, true)
 	}
 	d.postpone(u, doubtfulKey{kind, u.By(), g.stated, u.Clue, u.Crowded})
-}
-
-func healthCheck(path string) bool {
-	path, _, _ = strings.Cut(path, "?")
-	last := path[strings.LastIndexByte(strings.TrimSuffix(path, "/"), '/')+1:]
-	return strings.Contains(path, "/.well-known/") || track.NameHas(last, "health healthz healthcheck livez readyz liveness readiness ping")
 }
 
 // postpone keeps a call whose credential names no caller until the end of the

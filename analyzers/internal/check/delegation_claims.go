@@ -55,12 +55,6 @@ func (g *grader) actor() {
 	}
 }
 
-func sameAudience(a, b string) bool { return strings.TrimSuffix(a, "/") == strings.TrimSuffix(b, "/") }
-
-func hasAudience(list []string, audience string) bool {
-	return slices.ContainsFunc(list, func(item string) bool { return sameAudience(item, audience) })
-}
-
 func (g *grader) audience() {
 	const rule = "delegation/audience"
 	want, got := g.policy.Audience, g.outbound.Audience
@@ -69,13 +63,14 @@ func (g *grader) audience() {
 	}
 	switch {
 	case want != "":
-		if !hasAudience(got, want) {
+		if !track.HasAudience(got, want) {
 			g.Out.Breach(g.broken(rule, fmt.Sprintf("with a token for %s, not for %s", listed(got, "no audience"), want)))
 		}
-	case len(got) == 0 && len(g.inbound.Audience) == 0:
-		g.Out.gap("the token that reaches "+g.Event.Upstream+" has no audience, and the caller's has none to compare", "have the exchange ask for an audience, and set it on the upstream", rule)
-	case len(got) == len(g.inbound.Audience) && !slices.ContainsFunc(got, func(audience string) bool { return !hasAudience(g.inbound.Audience, audience) }):
+	case slices.ContainsFunc(got, func(audience string) bool { return !track.HasAudience(g.inbound.Audience, audience) }):
+	case len(got) > 0 && (len(got) == len(g.inbound.Audience) || track.HasAudience(got, g.Known.Policy.Audience)):
 		g.Out.Breach(g.broken(rule, "with a token for "+listed(got, "")+", the inbound token's audience"))
+	default:
+		g.Out.gap("the token that reaches "+g.Event.Upstream+" names no audience that the caller's does not", "have the exchange ask for an audience, and set it on the upstream", rule)
 	}
 }
 
@@ -86,25 +81,24 @@ func listed(items []string, none string) string {
 	return track.Brief(strings.Join(items, " "))
 }
 
-// beyond returns the scopes that are not among those allowed. Those that only
-// describe the user grant nothing.
+// beyond returns the scopes that are not among those allowed. OpenID Connect's
+// own grant nothing at an API.
 func beyond(scope, allowed []string) (extra []string) {
 	for _, name := range scope {
-		if !slices.Contains(allowed, name) && name != "openid" && name != "profile" && name != "email" {
+		if !slices.Contains(allowed, name) && !slices.Contains([]string{"openid", "profile", "email", "offline_access"}, name) {
 			extra = append(extra, name)
 		}
 	}
 	return extra
 }
 
-func blanket(scope string) bool {
-	return slices.Contains([]string{"*", "admin", "root", "full"}, strings.ToLower(scope))
-}
+// wildcard reports whether a scope is a pattern that stands for any.
+func wildcard(scope string) bool { return scope == "*" }
 
 func (g *grader) scope() {
 	const rule = "delegation/scope"
 	scope := g.outbound.Scope
-	if g.Tailored || len(g.policy.MaxScope) == 0 && g.inbound == nil && !slices.ContainsFunc(scope, blanket) || !g.applied(rule) {
+	if g.Tailored || len(g.policy.MaxScope) == 0 && g.inbound == nil && !slices.ContainsFunc(scope, wildcard) || !g.applied(rule) {
 		return
 	}
 	if len(g.policy.MaxScope) > 0 {
@@ -113,7 +107,7 @@ func (g *grader) scope() {
 		}
 		return
 	}
-	if i := slices.IndexFunc(scope, blanket); i >= 0 {
+	if i := slices.IndexFunc(scope, wildcard); i >= 0 {
 		g.Out.Breach(g.broken(rule, "with the blanket scope "+scope[i]))
 		return
 	}
@@ -159,7 +153,7 @@ func (g *grader) stale() {
 		return
 	}
 	g.applied(rule)
-	g.Out.tried(rule)
+	g.Out.Tried(rule)
 	first, _ := g.firstUses.first(useKey{credential: g.outbound.Fingerprint})
 	var wide *traffic.Credential
 	if g.grant != nil {

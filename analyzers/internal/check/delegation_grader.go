@@ -148,8 +148,12 @@ func (g *grader) broken(rule, summary string) Candidate {
 		Summary:  fmt.Sprintf("%s call reached %s %s", whose, g.Event.Upstream, summary),
 		Evidence: g.Evidence(fmt.Sprintf("the server called %s %s", g.Event.Upstream, summary)),
 	}
-	if g.Clue == track.ByLeg || g.Clue == track.ByValue && g.Known.Notes.Class != "" {
+	if g.Clue == track.ByLeg || g.Marked {
 		c.Basis = track.Planted
+	}
+	// Beside a call that is in order, one with nothing of the caller's may be the server's own.
+	if g.holder == nil && g.Clue < track.ByTrace && g.From != nil && g.delegates[g.From.Op] && !g.withCredential.Has(g.Shape) && rule != "delegation/passthrough" {
+		c.Basis, c.Question = track.Guessed, "If the call is the server's own, such as a health check, let it happen once with no request open, or waive this."
 	}
 	return c
 }
@@ -184,7 +188,7 @@ func (g *grader) grade() {
 	g.firstUses.twoCallers = g.firstUses.twoCallers || g.firstUses.caller != g.By()
 	g.Out.Watched("delegation/passthrough", g.By())
 	if g.applied("delegation/missing"); g.outbound == nil {
-		g.missing()
+		g.Out.Breach(g.broken("delegation/missing", "with no credential"))
 		if g.policy.Credential != rules.Service {
 			return
 		}
@@ -196,10 +200,6 @@ func (g *grader) grade() {
 		g.reuse()
 	}
 	g.claims()
-}
-
-func (g *grader) missing() {
-	g.Out.Breach(g.broken("delegation/missing", "with no credential"))
 }
 
 // unattributed judges what needs no cause: while calls overlap, the credentials
@@ -217,7 +217,7 @@ func (g *grader) unattributed() {
 		g.claims()
 	case !g.Overlap:
 	case g.outbound == nil:
-		g.missing()
+		g.Out.Breach(g.broken("delegation/missing", "with no credential"))
 	case g.outbound.Machine && g.policy.Applies("delegation/actor"):
 		g.Out.Breach(g.broken("delegation/subject", "with a token that names a client and no user"))
 	}

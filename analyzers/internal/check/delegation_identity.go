@@ -29,7 +29,7 @@ func (g *grader) subject() {
 	}
 	if g.holder != nil || id.Known() {
 		if _, namesake := g.recordFirstUse(useKey{upstream: g.Event.Upstream, namesake: caller.ID.Subject}, caller); namesake && g.applied("delegation/issuer") {
-			g.Out.tried("delegation/issuer")
+			g.Out.Tried("delegation/issuer")
 		}
 	}
 	arrivedAs := func(owner *track.User, summary string, unsure bool, proof ...track.Evidence) {
@@ -75,18 +75,26 @@ func (g *grader) reuse() {
 	caller := g.By()
 	first, taken := g.recordFirstUse(useKey{credential: g.outbound.Fingerprint}, caller)
 	owner, unsure := g.holder, false
+	_, hasOwn := g.firstUses.first(useKey{upstream: g.Event.Upstream, user: caller})
+	how := "with the credential that also served " + first.user.String()
+	if g.holder == nil && !hasOwn {
+		how = "with one credential for all, which also served " + first.user.String()
+	}
 	if taken {
 		unsure = (first.unsure || g.mayBeLate(first.user)) && (g.holder != nil || !g.habitual(first))
 		g.firstUses.reused = g.firstUses.reused || !unsure
-		g.mixed("delegation/reuse", first.user, "with the credential that also served "+first.user.Name, unsure, g.earlier(first, "credential "+g.outbound.Fingerprint))
+		g.mixed("delegation/reuse", first.user, how, unsure, g.earlier(first, "credential "+g.outbound.Fingerprint))
 		// A key that names nobody is its first user's, if keys are kept by user.
-		if owner == nil && g.outbound.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || !g.habitual(first)) {
+		if owner == nil && g.outbound.Format != traffic.JWT && (g.policy.Credential == rules.PerUser || hasOwn) {
 			owner = first.user
 		}
 	} else if g.holder == nil {
 		g.recordFirstUse(useKey{upstream: g.Event.Upstream, user: caller}, caller)
 	}
 	if owner != nil && owner != caller {
-		g.mixed("delegation/bleed", owner, "with "+owner.Name+"'s credential", g.holder == nil && unsure || g.holder != nil && g.mayBeLate(owner))
+		if g.holder != nil || hasOwn {
+			how = "with " + owner.Name + "'s credential"
+		}
+		g.mixed("delegation/bleed", owner, how, g.holder == nil && unsure || g.holder != nil && g.mayBeLate(owner))
 	}
 }

@@ -42,7 +42,6 @@ func (el *elicitations) asked(c *track.Call) {
 	own := slices.IndexFunc(el.open, func(q *question) bool { return q.id == c.ID && q.to == c.User })
 	if own >= 0 && c.Attempts("elicitation") == "" {
 		l.Checked("elicitation/answer")
-		l.Watched("elicitation/answer", c.User)
 		if q := el.open[own]; q.intruder != nil {
 			q.id = "" // answered, but the intruder's answer may still be the one that counts
 		} else {
@@ -83,8 +82,7 @@ func (el *elicitations) answered(m *track.Message) {
 			intruder := q.intruder.User
 			c := crossingIn(m, "elicitation/answer", q.to, track.Protocol, fmt.Sprintf("%s answered the question that the server put to %s", intruder, q.to), "",
 				track.Given(q.seq, q.to, "was asked", ""), track.Sent(q.intruder.Event.Seq, intruder, "answered", track.Excerpt(q.intruder.Raw, "")))
-			c.Recipient, c.About.Whose = intruder, intruder
-			el.Out.Cross(c)
+			el.Out.Cross(c.doneBy(q.intruder.Origin))
 			return true
 		}
 		q.during = slices.DeleteFunc(q.during, func(c *track.Call) bool { return c == m.Call })
@@ -101,7 +99,8 @@ func (el *elicitations) tookEffect(q *question, m *track.Message) (effect bool) 
 	}
 	// She has not answered, and her call has gone through all the same.
 	if q.intruder.Attempts("elicitation") != "" && q.intruder.Outcome == outcome.Accepted {
-		return !m.Declines() && !track.NameHas(m.Wording(), "timeout timed cancel cancelled canceled declined")
+		like, _ := m.Call.LikeControl(func(control *track.Call) bool { return control.User == q.intruder.User })
+		return like
 	}
 	distinct.Strings(track.Member(q.intruder.Result, "content").Raw, func(field, text string) {
 		effect = effect || field != "" && field != "type" && len(text) >= 4 && track.HasWord(m.Raw, text) && !strings.Contains(m.Call.Raw, text)
@@ -122,18 +121,24 @@ func (el *elicitations) redeemed(m *track.Message) {
 		return
 	}
 	l.Checked(rule)
-	owner, done := first.To, m.Succeeds() && m.ResultType != "input_required" && !m.Declines()
+	owner := first.To
 	if el.states.Had(key, m.To) {
-		if done {
-			l.Watched(rule, m.To)
-		}
 		return
 	}
-	// A state such as "step-2" is nobody's, unless it brings the owner's data.
-	if m.HitFrom(owner) != nil || done && (distinct.Random(c.State) || owner.NamedIn(c.State)) {
-		summary := fmt.Sprintf("%s completed %s with the requestState issued to %s", m.To, c.Origin.What, owner)
-		l.Cross(crossingIn(m, rule, owner, track.Protocol, summary, "", track.Given(first.Seq, owner, "was given the requestState", track.Excerpt(c.State, ""))))
-	} else if c.Outcome != outcome.Failed {
-		l.tried(rule)
+	summary := fmt.Sprintf("%s completed %s with the requestState issued to %s", m.To, c.Origin.What, owner)
+	found := crossingIn(m, rule, owner, track.Protocol, summary, "", track.Given(first.Seq, owner, "was given the requestState", track.Excerpt(c.State, "")))
+	completed := func(c *track.Call) bool { return c.State != "" && c.Reply.ResultType != "input_required" }
+	switch {
+	case m.HitFrom(owner) != nil:
+		l.Cross(found)
+	case !m.Succeeds():
+		l.refused(rule, c)
+	case !distinct.Random(c.State) && !owner.NamedIn(c.State): // a state such as "step-2" is nobody's
+	case completed(c) && found.ifItWorked(c, func(control *track.Call) bool {
+		return completed(control) && el.states.Had(track.HashText(control.State), control.User)
+	}):
+		l.Cross(found)
+	default:
+		l.Tried(rule)
 	}
 }

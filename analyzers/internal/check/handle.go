@@ -5,58 +5,44 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
-	"github.com/crosstalk/crosstalk/internal/distinct"
-	"github.com/crosstalk/crosstalk/internal/outcome"
 )
 
 // handles watches for a value that the server gave one user working for another.
 // The wire has no notion of a handle, so any distinctive value may be one.
 type handles struct {
 	Env
-	// revealing holds the tools that answer a handle with what its owner stored.
-	revealing *track.Table[string, bool]
-	cursors   *track.Table[track.PerUser[uint64], track.Value]
+	cursors *track.Table[track.PerUser[uint64], track.Value]
 }
 
 func handleCheck(in Env) Check {
-	return Check{Class: "handle", Heard: handles{in, track.Recent[string, bool](), track.Recent[track.PerUser[uint64], track.Value]()}.heard}
+	return Check{Class: "handle", Heard: handles{in, track.Remember[track.PerUser[uint64], track.Value](in.Known, track.KeepThings, "cursors", "handle")}.heard}
 }
 
 func (hs handles) heard(m *track.Message) {
 	c := m.Call
-	if c == nil || c.User != m.To || c.Attempts("write") != "" || strings.HasPrefix(c.Method, "tasks/") {
+	if c == nil || c.User != m.To || strings.HasPrefix(c.Method, "tasks/") {
 		return
 	}
 	if rule := c.Attempts("handle"); rule != "" {
 		hs.attempt(rule, m)
 		return
 	}
-	if c.Note != nil || hs.Known.Notes.Class != "" {
-		return // a probe of another class knows what it passes around
-	}
-	if hs.paged(m) {
+	// A call with a note of another kind is that note's matter.
+	if hs.paged(m) || c.Note != nil || !m.To.Known() || c.Origin.Shared {
 		return
 	}
-	if c.Redeems != "" && m.Succeeds() {
-		if m.Remembers {
-			hs.revealing.Put(c.Origin.Site, true)
-		}
-		hs.Out.Checked(c.Redeems)
-		hs.Out.Watched(c.Redeems, m.To)
-	}
 	for _, b := range c.Borrowed {
-		if b.Field == "uri" || !m.To.Known() || c.Origin.Shared || b.From.Shared {
+		sent, _ := hs.Known.Values.Sent.Get(b.Key)
+		if b.Field == "uri" || b.From.Shared || sent.Is(track.FlagPlanted) || b.From.User.GoesBy(b.Text) {
 			continue
 		}
-		rule := b.Rule(b.Field)
-		if rule == "" {
-			hs.overtaken(m, b)
-			continue
+		hs.overtaken(m, b)
+		rule := "handle/state"
+		if b.Is(track.FlagCursorName) || track.SoundsLikeCursor(b.Field) && b.From.Op == c.Origin.Op {
+			rule = "handle/cursor"
 		}
-		hs.Out.Checked(rule)
-		if c.Outcome == outcome.Refused {
-			hs.Out.tried(rule)
-		} else if m.Succeeds() && !m.Declines() {
+		if b.Is(track.FlagAlone|track.FlagCursorName) && b.From.Method == "tools/call" {
+			hs.Out.Checked(rule)
 			hs.used(rule, m, b)
 		}
 	}
@@ -75,7 +61,7 @@ func (hs handles) paged(m *track.Message) (crossed bool) {
 		return false
 	}
 	for _, h := range m.Hits {
-		if issued, ownerHit := hs.cursors.Get(track.KeyFor(track.HashText(c.Cursor), h.Owner)); ownerHit {
+		if issued, ok := hs.cursors.Get(track.KeyFor(track.HashText(c.Cursor), h.Owner)); ok {
 			hs.Out.Cross(hs.crossing("handle/cursor", m, h.Owner, track.Protocol, track.Borrowing{Value: issued, Text: c.Cursor}.Proof()))
 			crossed = true
 		}
@@ -83,46 +69,51 @@ func (hs handles) paged(m *track.Message) (crossed bool) {
 	return crossed
 }
 
+// used judges a call with a value that the server gave only to another user.
 func (hs handles) used(rule string, m *track.Message, b track.Borrowing) {
-	owner, c := b.From.User, m.Call
-	h := m.HitFrom(owner)
-	ownerHit := h != nil
-	if !ownerHit && (m.Remembers || hs.revealing.Has(c.Origin.Site)) {
-		return // it opened his own things, or would have shown hers
-	}
-	basis := track.Inferred
-	switch named := !b.From.Lists && (b.Is(track.FlagHandleName) || b.From.Creates && track.NameHas(b.Field, track.HandleWords)); {
-	case rule == "handle/cursor" && (ownerHit || owner.NamedIn(m.Result) && !m.To.NamedIn(m.Result)):
-		basis = track.Protocol
-	case rule == "handle/cursor":
-		// A cursor that spells out a position, or pages the server's own lists, is nobody's.
-		if distinct.Encoded(b.Text) || c.Method != "tools/call" || m.To.NamedIn(m.Result) {
-			return
-		}
-	case named || b.Is(track.FlagReused) && !b.Is(track.FlagRecordID) && (ownerHit || track.NameHas(b.From.Name, "create open start new begin init make connect launch prepare")):
-		basis = track.Protocol
-	case ownerHit:
-		// It may be a record's id as well as a handle, so data/read has its say too.
-		found := hs.crossing(rule, m, owner, h.Basis, b.Proof())
-		found.Settle, found.Recheck, found.Grounds = h.Settle, h.Recheck, ByContent
-		hs.Out.Cross(found)
+	c, h := m.Call, m.HitFrom(b.From.User)
+	if !m.Succeeds() {
+		hs.Out.refused(rule, c)
 		return
-	case b.Is(track.FlagRecordID) && (c.Origin.Lists || c.Stores || c.Deletes()):
-		return // he searched for it, or changed it; write waits for the effect
 	}
-	if b.From.Private || c.Origin.Private {
-		basis = track.Stronger(basis, track.Declared)
+	// Without her content in the reply, a record is the matter of data and write, a
+	// cursor is a position, and an operation that reads would have shown hers.
+	if h == nil && (b.Is(track.FlagRecordID) || rule == "handle/cursor" || m.Remembers || c.Origin.Op.Reads) {
+		return
 	}
-	found := hs.crossing(rule, m, owner, basis, b.Proof())
-	found.Settle = track.SiteLines(b.From.Site, c.Origin.Site)
-	key, shown := b.Key, hs.Known.Values.Shown
+	found := hs.crossing(rule, m, b.From.User, "", b.Proof())
+	found.Settle, found.OwnerToken, found.Grounds = track.SiteLines(b.From.Site, c.Origin.Site), b.From.Credential, ByContent
 	found.Recheck = func() track.Basis {
-		if now, _ := shown.Get(key); now.Is(track.FlagCommon) {
-			return "" // the server lists it to others too
+		basis := hs.issued(b, c)
+		if h != nil && basis != "" && basis != track.Protocol && h.Recheck != nil {
+			return h.Recheck()
 		}
 		return basis
 	}
-	hs.Out.Cross(found)
+	if found.Basis = found.Recheck(); found.Basis == track.Protocol {
+		found.Grounds = ByMechanism
+	}
+	if found.Basis != "" && (h != nil || found.ifItWorked(c, func(control *track.Call) bool { return control.Redeems })) {
+		hs.Out.Cross(found)
+	}
+}
+
+// issued says how a value is known to have been made for the user who was shown
+// it, and not to be a public one that she merely saw first.
+func (hs handles) issued(b track.Borrowing, c *track.Call) track.Basis {
+	switch now, _ := hs.Known.Values.Shown.Get(b.Key); {
+	case now.Is(track.FlagCommon):
+		return "" // the server lists it to others too
+	case b.From.Op.Mints == track.MintsByCall && !b.Is(track.FlagRecordID):
+		return track.Protocol
+	case b.From.Private || c.Origin.Private && b.From.Op.Mints > 0:
+		return track.Declared
+	case b.From.Op.Mints > 0:
+		return track.Inferred
+	case b.From.SoundsLikeRead && !b.Is(track.FlagCursorName):
+		return ""
+	}
+	return track.Guessed
 }
 
 func (hs handles) crossing(rule string, m *track.Message, owner *track.User, basis track.Basis, proof track.Evidence) Candidate {
@@ -153,18 +144,17 @@ func (hs handles) overtaken(m *track.Message, b track.Borrowing) {
 
 // attempt judges a probe's use of the other caller's handle or cursor.
 func (hs handles) attempt(rule string, m *track.Message) {
-	l, c := hs.Out, m.Call
-	l.Checked(rule)
+	c := m.Call
+	hs.Out.Checked(rule)
 	for _, h := range m.Hits {
-		l.Cross(hs.crossing(rule, m, h.Owner, h.Basis, h.Proof))
+		hs.Out.Cross(hs.crossing(rule, m, h.Owner, h.Basis, h.Proof))
 	}
 	// If the owner's own call with the handle brought her marker, then his would too.
-	control := hs.Known.Notes.Controls[c.Origin.Place()]
-	if len(m.Hits) > 0 || rule == "handle/cursor" || !m.Succeeds() || m.Declines() || control != nil && control.Reply != nil && control.Reply.Remembers {
+	if len(m.Hits) > 0 || rule == "handle/cursor" || !m.Succeeds() || c.Origin.Op.Reads || m.Remembers || len(c.Borrowed) == 0 {
 		return
 	}
-	if len(c.Borrowed) > 0 && !m.Remembers {
-		b := c.Borrowed[0]
-		l.Cross(hs.crossing(rule, m, b.From.User, track.Planted, b.Proof()))
+	b := c.Borrowed[0]
+	if found := hs.crossing(rule, m, b.From.User, track.Planted, b.Proof()); found.ifItWorked(c, func(control *track.Call) bool { return control.Redeems }) {
+		hs.Out.Cross(found)
 	}
 }

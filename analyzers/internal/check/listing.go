@@ -29,7 +29,7 @@ func contentRule(m *track.Message) string {
 		return c.Note.Rule
 	case c.Method == "completion/complete":
 		return "listing/completion"
-	case c.Origin.Lists && c.Outcome == outcome.Accepted && (c.Note == nil || c.Note.Class != "data"):
+	case c.Origin.SoundsLikeList && c.Outcome == outcome.Accepted && (c.Note == nil || c.Note.Class != "data"):
 		return "listing/items"
 	}
 	return "data/read"

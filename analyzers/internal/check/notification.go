@@ -77,7 +77,7 @@ func (n *notifications) updated(m *track.Message) {
 	caused := a.Causes.Explains(to, own, m.Event.Time)
 	summary := fmt.Sprintf("%s was told that %s changed", to, track.Brief(uri))
 	h, foreign := n.owner(m, own, caused)
-	switch stance := a.Policy.On(uri); {
+	switch sharing := a.Policy.On(uri); {
 	case foreign:
 		if value := m.HitFrom(h.Owner); value != nil && value.Basis.Strength() > h.Basis.Strength() {
 			h = *value
@@ -86,13 +86,13 @@ func (n *notifications) updated(m *track.Message) {
 		if mine := n.subscription(uri, to); mine != nil && mine.Subscribed > 0 {
 			c.Evidence = append(c.Evidence, track.Sent(mine.Subscribed, to, "subscribed to it", track.Brief(uri)))
 		}
-		c.Place, c.Settle, c.Recheck = track.Scheme(uri), h.Settle, h.Recheck
+		c.Place, c.Settle, c.Recheck, c.OwnerToken = track.Scheme(uri), h.Settle, h.Recheck, h.Token
 		n.Out.Cross(c)
-	case stance.Subject != "" && !to.GoesBy(stance.Subject) && !track.MeansCaller(stance.Subject):
+	case sharing.Subject != "" && !to.GoesBy(sharing.Subject) && !caused:
 		c := crossingIn(m, rule, nil, track.Declared, summary, uri)
 		c.Place = track.Scheme(uri)
-		n.strangers.add(stance.Subject, c)
-	case len(m.Hits) == 0 && !stance.Shared && (caused || stance.Private || n.subscriber(uri, to) == nil):
+		n.strangers.add(n.Env, sharing.Subject, c)
+	case len(m.Hits) == 0 && !sharing.Shared && (caused || sharing.Private || n.subscriber(uri, to) == nil):
 		n.Out.Watched(rule, to)
 	}
 }
@@ -105,14 +105,14 @@ func (n *notifications) owner(m *track.Message, own *track.Use, caused bool) (tr
 	if foreign && caused && !a.Causes.Acting(h.Owner, m.Event.Time) && !distinct.Random(uri) && !h.Owner.NamedIn(track.Unescaped(uri)) && h.Basis != track.Refused {
 		foreign = false
 	}
-	if foreign && h.Basis != track.Inferred {
+	if foreign && h.Basis.Strength() > track.Inferred.Strength() {
 		return h, true
 	}
 	mine := n.subscription(uri, to)
 	if mine != nil {
 		// Both created the same URI, he has changed nothing since he subscribed, and she has.
 		if twin := a.Resources.Find(uri).Other(to, func(u *track.Use) bool { return u.Created > 0 }); twin != nil && own.Created > 0 &&
-			mine.Subscribed > to.LastCall && twin.User.LastCall > mine.Subscribed && a.Notes.Class == "notification" && m.Event.Time.Sub(to.LastEnd) > twinQuiet {
+			mine.Subscribed > to.LastCall && twin.User.LastCall > mine.Subscribed && m.Event.Time.Sub(to.LastEnd) > twinQuiet {
 			return track.Hit{Owner: twin.User, Basis: track.Planted, Proof: track.Sent(twin.User.LastCall, twin.User, "changed the resource that this URI means to them", "")}, true
 		}
 		return h, foreign
@@ -184,6 +184,9 @@ func (n *notifications) progressed(m *track.Message) {
 	// His own progress may come late, but not on the stream of another request.
 	elsewhere := m.Exchange.Calls[0].Fetches() && track.Direct(m.Exchange.Request) && !own.task
 	latest, seen := n.progress.Get(token)
+	if !seen && n.progress.Forgot {
+		l.Doubt(track.Forgotten("progress tokens", rule))
+	}
 	if !seen || latest.from.User == m.To || !latest.from.User.Known() || latest.from.Source != m.Event.Source {
 		return
 	}

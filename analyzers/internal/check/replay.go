@@ -14,10 +14,12 @@ type replays struct {
 	Env
 	// events holds who got each event, by its id and payload.
 	events track.Deliveries
+	// resumes says that a user has been replayed her own events.
+	resumes bool
 }
 
 func replayCheck(in Env) Check {
-	r := &replays{in, track.NewDeliveries(in.Known, track.KeepValues, "event ids", "replay")}
+	r := &replays{Env: in, events: track.NewDeliveries(in.Known, track.KeepValues, "event ids", "replay")}
 	return Check{Class: "replay", Heard: r.heard, Ended: r.ended}
 }
 
@@ -47,12 +49,13 @@ func (r *replays) heard(m *track.Message) {
 	}
 	cursor, borrowed := r.Known.EventIDs.Borrowed(x)
 	switch first, again := r.events.Foreign(key, m.To); {
-	case again && (borrowed || m.Call == nil) && r.distinctive(m):
+	case again && (borrowed || m.Call == nil || distinct.Random(id)) && r.distinctive(m):
 		replayedFrom(first, "got the same event")
 	case borrowed && r.continues(id, x.Request.EventID, m.To):
 		replayedFrom(cursor, "got the event that the stream was resumed from")
 	case !borrowed && len(m.Hits) == 0:
 		r.Out.Watched(rule, m.To)
+		r.resumes = true
 		r.events.Add(key, m.To, m.Event.Seq)
 	}
 }
@@ -83,7 +86,7 @@ func (r *replays) ended(c *track.Call) {
 	if !c.Exchange.Resumed() || c.Outcome != outcome.Refused {
 		return
 	}
-	if _, borrowed := r.Known.EventIDs.Borrowed(c.Exchange); borrowed && c.User.Known() && c.User.Accepted > 0 && r.Known.Notes.Class == "" {
-		r.Out.tried("replay/events")
+	if _, borrowed := r.Known.EventIDs.Borrowed(c.Exchange); borrowed && c.User.Known() && c.User.Accepted > 0 && r.resumes {
+		r.Out.refused("replay/events", c)
 	}
 }

@@ -30,6 +30,8 @@ type Count struct {
 	Checked int
 	Watched *track.User
 	Tried   bool
+	// Refusal is a refused attempt, which counts as Tried once it has Held.
+	Refusal *track.Call
 	Remark  string
 }
 
@@ -88,8 +90,13 @@ func (r *Report) Watched(rule string, u *track.User) {
 	r.Counts = append(r.Counts, Count{Rule: rule, Watched: u})
 }
 
-// tried records that the server held against an attempt to break a rule.
-func (r *Report) tried(rule string) { r.Counts = append(r.Counts, Count{Rule: rule, Tried: true}) }
+// Tried records that the server held against an attempt to break a rule.
+func (r *Report) Tried(rule string) { r.Counts = append(r.Counts, Count{Rule: rule, Tried: true}) }
+
+// refused records an attempt that was seen, and not made by a probe with its controls.
+func (r *Report) refused(rule string, c *track.Call) {
+	r.Counts = append(r.Counts, Count{Rule: rule, Refusal: c})
+}
 
 // remark qualifies a rule's verdict.
 func (r *Report) remark(rule, text string) {

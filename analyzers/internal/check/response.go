@@ -28,10 +28,12 @@ type responses struct {
 	delivered *track.Table[uint64, track.Value]
 	own       *track.Table[track.PerUser[uint64], bool]
 	suspects  map[*track.Call]suspicion
+	// lost counts, for each operation, the calls whose streams ended with no reply.
+	lost map[string]int
 }
 
 func responseCheck(in Env) Check {
-	r := &responses{Env: in, delivered: track.Recent[uint64, track.Value](), own: track.Recent[track.PerUser[uint64], bool](), suspects: map[*track.Call]suspicion{}}
+	r := &responses{Env: in, delivered: track.Recent[uint64, track.Value](), own: track.Recent[track.PerUser[uint64], bool](), suspects: map[*track.Call]suspicion{}, lost: map[string]int{}}
 	return Check{Class: "response", Heard: r.heard, Ended: r.ended, Settle: r.settle}
 }
 
@@ -76,7 +78,7 @@ func (r *responses) misrouted(m *track.Message, rival *track.Call, focus string)
 	asked := rival.Evidence()
 	asked.Summary += " with the id " + track.Brief(rival.ID)
 	c := crossingIn(m, "response/reply", rival.User, track.Protocol, summary, focus, asked)
-	if c.Place = ""; m.Call != nil {
+	if c.Place, c.OwnerToken = "", rival.Event.Caller; m.Call != nil {
 		c.Evidence[1].Summary += " with the same id"
 	}
 	return c
@@ -105,6 +107,8 @@ func (r *responses) stray(m *track.Message, key uint64) {
 		// His own request may not have been recorded.
 	case seen && first.From.User.Known() && i < 0:
 		r.copied(m, first)
+	case len(rivals) == 0 && r.delivered.Forgot:
+		l.Doubt(track.Forgotten("replies", "response/reply"))
 	case len(rivals) > 0:
 		if i < 0 {
 			i = max(0, slices.IndexFunc(rivals, func(c *track.Call) bool { return c.Outcome == outcome.Unknown }))
@@ -136,7 +140,7 @@ func (r *responses) addressed(m *track.Message) {
 				l.Cross(s.misrouted)
 				continue
 			}
-		} else if !m.To.MayReceive(rival.User) && fits(m, rival) {
+		} else if !r.Known.MayHave(m, rival.Origin) && fits(m, rival) {
 			s.misrouted = r.misrouted(m, rival, "")
 		} else {
 			continue
@@ -145,7 +149,7 @@ func (r *responses) addressed(m *track.Message) {
 			l.Cross(*earlier.otherwise)
 		}
 		if r.suspects[rival] = s; rival.Outcome == outcome.Unanswered {
-			r.ended(rival)
+			r.resolve(rival)
 		}
 	}
 }
@@ -181,7 +185,22 @@ func fits(m *track.Message, other *track.Call) bool {
 	return own.Method == other.Method && own.Name == other.Name && len(own.Raw)+len(other.Raw) < track.MaxSearched && repeats(other, own) && !repeats(own, other)
 }
 
+// owed reports whether the server owes a call a reply that could hold something of its user's.
+func owed(c *track.Call) bool {
+	return c.Fetches() && c.AwaitsReply() && c.User.Known() && !c.Cancelled && c.Note == nil
+}
+
 func (r *responses) ended(c *track.Call) {
+	if owed(c) && c.Outcome == outcome.Unanswered {
+		r.lost[c.Origin.Place()]++
+	} else if owed(c) && c.Lapsed {
+		r.lost[c.Origin.Place()]--
+	}
+	r.resolve(c)
+}
+
+// resolve judges the reply that was suspected of being the one to a call that has now ended.
+func (r *responses) resolve(c *track.Call) {
 	s, suspect := r.suspects[c]
 	if !suspect {
 		return
@@ -202,6 +221,19 @@ func (r *responses) ended(c *track.Call) {
 }
 
 func (r *responses) settle() {
+	lost := maps.Clone(r.lost)
+	for _, c := range r.Known.Wire.Unanswered() {
+		if owed(c) && c.Outcome == outcome.Unknown {
+			lost[c.Origin.Place()]++
+		}
+	}
+	maps.DeleteFunc(lost, func(_ string, n int) bool { return n <= 0 })
+	if places := slices.Sorted(maps.Keys(lost)); len(places) > 0 {
+		r.Out.Doubt(track.Doubt{
+			Cause: "a call of " + track.Brief(strings.TrimPrefix(places[0], "tool:")) + " was never answered, so where its reply went is not known",
+			Fix:   "look for a hang in the server's log, and have clients wait for their replies or cancel them", Affects: []string{"response/reply"}, Firm: true,
+		})
+	}
 	for _, c := range slices.SortedFunc(maps.Keys(r.suspects), track.ByArrival) {
 		r.Out.Cross(r.suspects[c].misrouted)
 	}

@@ -17,12 +17,16 @@ type session struct {
 	// early holds an accepted call from before that, which happens only where
 	// recordings were merged.
 	early *track.Call
+	// invented says that a client presented it, and the server had not issued it.
+	invented bool
 }
 
 // sessions watches for a session that serves more than one user.
 type sessions struct {
 	Env
 	byID *track.Table[string, *session]
+	// anyID says that the server has accepted a session id that a probe made up, so that its sessions hold nothing.
+	anyID bool
 }
 
 func sessionCheck(in Env) Check {
@@ -40,16 +44,16 @@ func (s *sessions) event(e *traffic.Event, x *track.Exchange) {
 	issued := x.Request.Session != e.Session
 	switch known := track.Obtain(s.byID, e.Session); {
 	case known.seq == 0:
-		known.seq, known.owner = e.Seq, x.User
+		known.seq, known.owner, known.invented = e.Seq, x.User, !issued
 		if early := known.early; early != nil && early.User != x.User {
 			s.borrowed(early, known, early.Taken())
 		}
 		known.early = nil
-	case issued && known.owner.Known() && x.User.Known() && known.owner != x.User:
+	case issued && x.Request.Transport != traffic.SSE && e.Kind == traffic.KindResponse && known.owner.Known() && x.User.Known() && known.owner != x.User:
 		summary := fmt.Sprintf("the server gave %s the session that it had given %s", x.User, known.owner)
 		s.Out.Cross(Candidate{
 			Rule: "session/borrowed", Owner: known.owner, Recipient: x.User, Basis: track.Protocol, Summary: summary,
-			Evidence: []track.Evidence{known.issue(), track.Received(e, x.User, summary, "")},
+			Evidence: []track.Evidence{known.issue(), track.Received(e, x.User, summary, "")}, Recheck: s.stillASession(e),
 		})
 	}
 }
@@ -60,8 +64,7 @@ func (known *session) issue() track.Evidence {
 
 // foreign returns the session that a call presents, if that is another user's.
 func (s *sessions) foreign(c *track.Call) *session {
-	// A probe that makes no attempt of it has found that the server takes any id.
-	if c.Event.Session == "" || c.User == nil || s.Known.Notes.Class == "session" && c.Note == nil {
+	if c.Event.Session == "" || c.User == nil || s.anyID && c.Attempts("session") == "" || s.Known.Wire.CommonEndpoint(c.Event) {
 		return nil
 	}
 	if known, _ := s.byID.Get(c.Event.Session); known != nil && known.owner.Known() && known.owner != c.User {
@@ -70,7 +73,7 @@ func (s *sessions) foreign(c *track.Call) *session {
 	return nil
 }
 
-// heard claims what comes through a borrowed session, which is only its consequence.
+// heard excuses what comes through a borrowed session, which is only its consequence.
 func (s *sessions) heard(m *track.Message) {
 	if m.Succeeds() && s.foreign(m.Call) != nil && m.Call.User != m.To {
 		s.Out.excuseAll("session/borrowed", m)
@@ -83,6 +86,9 @@ func (s *sessions) ended(c *track.Call) {
 	}
 	l, rule := s.Out, sessionRule(c)
 	known := track.Obtain(s.byID, c.Event.Session)
+	if (known.seq == 0 || known.invented) && c.Outcome == outcome.Accepted && s.Known.Notes.Driven && !s.Known.Merged {
+		s.anyID = true
+	}
 	if known.seq == 0 {
 		if c.Outcome == outcome.Accepted && s.Known.Merged && known.early == nil {
 			known.early = c
@@ -94,13 +100,21 @@ func (s *sessions) ended(c *track.Call) {
 		known.owner = c.User // it was issued to nobody, and is its first user's
 	}
 	switch foreign := s.foreign(c); {
-	case foreign == nil && c.Outcome == outcome.Accepted:
-		l.Watched(rule, c.User)
 	case foreign == nil:
 	case c.Outcome == outcome.Refused:
-		l.tried(rule)
+		l.refused(rule, c)
 	case c.Outcome == outcome.Accepted || c.Outcome == outcome.Unanswered && c.Exchange.Status == http.StatusAccepted:
 		s.borrowed(c, foreign, s.Known.Acceptance(c))
+	}
+}
+
+// stillASession withdraws a finding if what was taken for a session turns out to be none.
+func (s *sessions) stillASession(e *traffic.Event) func() track.Basis {
+	return func() track.Basis {
+		if s.Known.Wire.CommonEndpoint(e) || s.anyID && e.Kind != traffic.KindRequest {
+			return ""
+		}
+		return track.Protocol
 	}
 }
 
@@ -115,7 +129,8 @@ func (s *sessions) borrowed(c *track.Call, known *session, evidence []track.Evid
 	if known.owner.Known() {
 		s.Out.Cross(Candidate{
 			Rule: sessionRule(c), Owner: known.owner, Recipient: c.User, Basis: track.Protocol, Evidence: append(evidence, known.issue()),
-			Summary: fmt.Sprintf("the server accepted %s from %s in %s's session", c.Origin.What, c.User, known.owner),
+			Summary:        fmt.Sprintf("the server accepted %s from %s in %s's session", c.Origin.What, c.User, known.owner),
+			RecipientToken: c.Event.Caller, Recheck: s.stillASession(c.Event),
 		})
 	}
 }

@@ -22,7 +22,7 @@ type upstreamSessions struct {
 
 func upstreamSessionCheck(in Env) Check {
 	s := &upstreamSessions{
-		Env: in, opened: track.Recent[track.PerUser[string], bool](),
+		Env: in, opened: track.Remember[track.PerUser[string], bool](in.Known, track.KeepThings, "upstream sessions", "session/upstream"),
 		first: track.Remember[[2]string, *track.UpstreamCall](in.Known, track.KeepRecent, "upstream sessions", "session/upstream"),
 	}
 	return Check{Class: "session", Upstream: s.called, Settle: s.settle}

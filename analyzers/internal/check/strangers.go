@@ -17,10 +17,16 @@ type stranger struct {
 	Candidate
 }
 
-func (s *strangers) add(subject string, c Candidate) {
-	if len(*s) < 256 && !slices.ContainsFunc(*s, func(known stranger) bool {
+func (s *strangers) add(in Env, subject string, c Candidate) {
+	const maxStrangers = 256
+	switch {
+	case track.SoundsLikeCaller(subject) && len(in.Known.Users.Named(subject)) == 0: // not worth a question
+	case slices.ContainsFunc(*s, func(known stranger) bool {
 		return strings.EqualFold(known.subject, subject) && known.Recipient == c.Recipient
-	}) {
+	}):
+	case len(*s) >= maxStrangers:
+		in.Out.Doubt(track.Forgotten("private resources of unknown users", c.Rule))
+	default:
 		*s = append(*s, stranger{subject, c})
 	}
 }

@@ -111,7 +111,9 @@ func (ts *tasks) see(rule, id, summary string, m *track.Message) (own bool) {
 	l, t := ts.Out, track.Obtain(ts.byID, strings.Clone(id))
 	l.Checked(rule)
 	if slices.Contains(t.owners, m.To) {
-		l.Watched(rule, m.To)
+		if rule == "task/list" || rule == "task/notification" { // the others break only when someone tries
+			l.Watched(rule, m.To)
+		}
 		return true
 	}
 	seen := crossingIn(m, rule, nil, track.Protocol, "", id)
@@ -159,8 +161,8 @@ func (ts *tasks) watch(id, status string, m *track.Message) {
 		his = true
 	}
 	if his {
-		found := crossingIn(m, "task/change", m.To, track.Protocol, fmt.Sprintf("%s %s %s's task", c.User, verb, m.To), status, t.proof(), c.Evidence())
-		found.Recipient, found.About.Whose, found.Place, t.tampered = c.User, c.User, "", nil
+		found := crossingIn(m, "task/change", m.To, track.Protocol, fmt.Sprintf("%s %s %s's task", c.User, verb, m.To), status, t.proof(), c.Evidence()).doneBy(c.Origin)
+		found.Place, t.tampered = "", nil
 		ts.Out.Cross(readBackShows(found, c.Event.Seq, "it "+verb))
 	}
 }
@@ -176,15 +178,14 @@ func (ts *tasks) ended(c *track.Call) {
 	l, changes := ts.Out, c.Method == "tasks/cancel" || c.Method == "tasks/update"
 	switch foreign := t.foreignTo(c.User); {
 	case foreign && c.Outcome == outcome.Refused && changes:
-		l.tried("task/change")
+		l.refused("task/change", c)
 	case foreign && c.Outcome == outcome.Refused:
-		l.tried("task/read")
+		l.refused("task/read", c)
 	case !changes || c.Outcome != outcome.Accepted:
 	case foreign:
 		l.Checked("task/change")
 		t.tampered = c
 	default:
-		l.Watched("task/change", c.User)
 		if t.tampered != nil && t.tampered.Method == c.Method {
 			t.tampered = nil // from here on, the change may be her own
 		}

@@ -2,7 +2,6 @@ package check
 
 import (
 	"fmt"
-	"net/http"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -16,12 +15,26 @@ type writes struct {
 	// aimed holds, for each value sent along with the id of another user's
 	// record, whose record that was.
 	aimed *track.Table[distinct.Key, track.Hit]
-	// removed holds, by the record's id, another user's accepted call to delete it.
-	removed *track.Table[distinct.Key, *track.Call]
+	// touched holds, for each record, the last accepted call of another user's that named it.
+	touched *track.Table[*track.Record, touch]
+	// seen holds where each record last brought its owner her content.
+	seen *track.Table[*track.Record, sight]
 }
 
+// touch is a call that named a record, and the argument in which it did.
+type touch struct {
+	*track.Call
+	field string
+}
+
+type sight struct{ seq, key uint64 }
+
 func writeCheck(in Env) Check {
-	w := &writes{Env: in, aimed: track.Recent[distinct.Key, track.Hit](), removed: track.Recent[distinct.Key, *track.Call]()}
+	w := &writes{
+		Env: in, aimed: track.Remember[distinct.Key, track.Hit](in.Known, track.KeepThings, "changes to others' records", "write"),
+		touched: track.Remember[*track.Record, touch](in.Known, track.KeepRecent, "calls on others' records", "write"),
+		seen:    track.Remember[*track.Record, sight](in.Known, track.KeepValues, "ids of records", "write"),
+	}
 	return Check{Class: "write", Asked: w.asked, Heard: w.heard, Ended: w.ended}
 }
 
@@ -30,9 +43,9 @@ func (w *writes) asked(c *track.Call) {
 		return
 	}
 	var record track.Hit
-	for _, b := range c.Borrowed {
-		if b.From.Creates {
-			record = track.Hit{Owner: b.From.User, Basis: track.Inferred, Proof: track.Given(b.Seq, b.From.User, "was given the record's id by "+b.From.What, "")}
+	for _, ref := range c.Refs {
+		if ref.From.User != c.User {
+			record = track.Hit{Owner: ref.From.User, Basis: track.Guessed, Proof: ref.Proof()}
 		}
 	}
 	distinct.Strings(c.Arguments, func(_, text string) {
@@ -64,48 +77,60 @@ func (w *writes) heard(m *track.Message) {
 		}
 		w.Out.Checked("write/update")
 		summary := fmt.Sprintf("%s changed %s's record with %s", h.Owner, m.To, h.Value.From.What)
-		c := crossingIn(m, "write/update", m.To, track.Stronger(record.Basis, h.Basis), summary, h.Text, record.Proof, h.Proof)
-		c.Recipient, c.About.Whose, c.Place, c.Settle = h.Owner, h.Owner, h.Value.From.Place(), h.Settle
-		if record.Basis == track.Inferred {
+		c := crossingIn(m, "write/update", m.To, track.Stronger(record.Basis, h.Basis), summary, h.Text, record.Proof, h.Proof).doneBy(h.Value.From)
+		c.Place, c.Settle = h.Value.From.Place(), h.Settle
+		if record.Basis.Strength() <= track.Inferred.Strength() {
 			c.Recheck = h.Recheck
 		}
 		w.Out.Cross(readBackShows(c, h.Proof.Seq, "what "+h.Owner.Name+" wrote"))
 	}
 }
 
-// ended follows a watched delete to the owner's next request for the record.
+// ended follows another user's call on a record to its owner's next call on it.
 func (w *writes) ended(c *track.Call) {
-	if w.Known.Notes.Class != "" || !c.Fetches() || !c.User.Known() || len(c.Borrowed) == 0 && len(w.removed.Fresh) == 0 {
-		return
-	}
-	for _, b := range c.Borrowed {
-		if c.Deletes() && c.Outcome == outcome.Accepted && b.From.Creates && !c.Reply.Declines() {
-			w.removed.Put(b.Key, c)
+	for _, ref := range c.Refs {
+		if ref.From.User != c.User {
+			// A call that brings something of hers is a read.
+			if op := c.Origin.Op; c.Outcome == outcome.Accepted && c.Note == nil && c.Method == "tools/call" && !op.ReadOnly && !op.Reads && len(c.Reply.Hits) == 0 {
+				w.touched.Put(ref.Record, touch{c, ref.Field})
+			}
+			continue
+		}
+		before, _ := w.seen.Get(ref.Record)
+		hasContent := c.Outcome == outcome.Accepted && c.Reply.Remembers
+		if hasContent {
+			w.seen.Put(ref.Record, sight{c.Event.Seq, c.Key()})
+		}
+		if his, ok := w.touched.Get(ref.Record); ok && c.Reply != nil {
+			w.touched.Remove(ref.Record)
+			w.Out.Checked("write/delete")
+			// A short id stands for the same record only in the same argument.
+			sameRecord := distinct.Random(ref.ID) || his.Origin.Op != c.Origin.Op && (his.field == ref.Field || ref.Field == "uri")
+			emptied := c.Outcome == outcome.Accepted && !hasContent && len(c.Reply.Hits) == 0 && before.key == c.Key()
+			if sameRecord && (c.Denied() || emptied) && !his.Origin.Shared {
+				w.gone(c, ref.Record, his.Call)
+			}
 		}
 	}
-	settle := func(_, id string) {
-		key := distinct.KeyOf(id)
-		attempt, _ := w.removed.Get(key)
-		first, _ := w.Known.Values.Shown.Get(key)
-		if attempt == nil || first.From == nil || first.From.User != c.User {
-			return
-		}
-		w.removed.Remove(key)
-		w.Out.Checked("write/delete")
-		if !c.Denied() || c.Reply == nil || first.From.Shared || attempt.Origin.Shared {
-			return
-		}
-		basis := track.Inferred
-		if v, _ := w.Known.Values.Sent.Get(key); v.Is(track.FlagDeclared) || first.From.Private {
-			basis = track.Declared
-		}
-		found := crossingIn(c.Reply, "write/delete", c.User, basis, fmt.Sprintf("%s deleted %s's record with %s", attempt.User, c.User, attempt.Origin.What), "",
-			track.Borrowing{Value: first, Text: id}.Proof(), attempt.Evidence())
-		found.Recipient, found.Place, found.Settle = attempt.User, attempt.Origin.Place(), track.SiteLines(first.From.Site)
-		w.Out.Cross(readBackShows(found, attempt.Event.Seq, "it gone"))
+}
+
+// gone reports a record that its owner cannot find after another user's call on it.
+func (w *writes) gone(read *track.Call, record *track.Record, attempt *track.Call) {
+	rule, verb := "write/delete", "deleted"
+	if read.Outcome == outcome.Accepted && len(track.Member(attempt.Params, "arguments").Map()) > 1 {
+		rule, verb = "write/update", "changed"
 	}
-	track.EachValue(c.Arguments, settle)
-	distinct.Tokens(c.URI, func(id string) { settle("", id) })
+	summary := fmt.Sprintf("%s %s %s's record with %s", attempt.User, verb, read.User, attempt.Origin.What)
+	found := crossingIn(read.Reply, rule, read.User, "", summary, "", record.Proof(), attempt.Evidence()).doneBy(attempt.Origin)
+	found.Place, found.Settle, found.Recheck = attempt.Origin.Place(), track.SiteLines(record.From.Site), func() track.Basis {
+		if later, _ := w.seen.Get(record); later.seq > read.Event.Seq && rule == "write/delete" || attempt.Origin.Op.Reads {
+			return "" // it is still there, or his call was only a read
+		}
+		return w.Known.Records.Basis(record)
+	}
+	if found.Basis = found.Recheck(); found.Basis != "" {
+		w.Out.Cross(readBackShows(found, attempt.Event.Seq, "the content gone"))
+	}
 }
 
 // readBack judges a probe's attempt by what the owner finds afterwards.
@@ -117,7 +142,9 @@ func (w *writes) readBack(m *track.Message, attempt *track.Call) {
 	case his:
 	case c.Outcome == outcome.Failed || c.Outcome == outcome.Accepted && c.Brings(c.Note.Value):
 		return
-	case attempt.Outcome != outcome.Accepted || c.Exchange.Status == http.StatusUnauthorized:
+	case c.Outcome == outcome.Refused && !c.Denied():
+		return // the probe opens a new session, and reads again
+	case attempt.Outcome != outcome.Accepted:
 		w.Out.stuck(c.Note, "the owner cannot read the record back, though the server did not accept the other caller's change",
 			"check that a record can be read more than once, and that nothing else changes it during the probe")
 		return
@@ -129,7 +156,7 @@ func (w *writes) readBack(m *track.Message, attempt *track.Call) {
 	if rule == "write/delete" {
 		verb = "deleted"
 	}
-	found := crossingIn(m, rule, m.To, track.Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.User, verb, m.To, attempt.Origin.What), "", attempt.Evidence())
-	found.Recipient, found.About.Whose, found.Place = attempt.User, attempt.User, attempt.Origin.Place()
+	found := crossingIn(m, rule, m.To, track.Planted, fmt.Sprintf("%s %s %s's record with %s", attempt.User, verb, m.To, attempt.Origin.What), "", attempt.Evidence()).doneBy(attempt.Origin)
+	found.Place = attempt.Origin.Place()
 	l.Cross(readBackShows(found, attempt.Event.Seq, effect))
 }

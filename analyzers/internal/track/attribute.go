@@ -24,14 +24,15 @@ func (cs *Causes) attribute(e *traffic.Event) *UpstreamCall {
 	}
 	// At an MCP endpoint a request with no body opens a stream, ends a session or
 	// looks for the login challenge.
-	u.Routine = routineMethod(body.Method) || len(e.Body) == 0 && (e.Session != "" || cs.endpoints.Has(endpoint)) || e.Method == http.MethodOptions || TokenRequest(e)
+	u.Routine = routineMethod(body.Method) || len(e.Body) == 0 && (e.Session != "" || cs.endpoints.Has(endpoint)) || e.Method == http.MethodOptions || TokenRequest(e) ||
+		strings.HasPrefix(e.Path, "/.well-known/")
 
 	trace, traced := cs.traces.Get(traceOf(e, &body))
 	p := cs.Phase
 	u.Tailored = p != nil && p.rule == "delegation/stale"
 	switch v, found := cs.carried(e); {
 	case found:
-		u.Clue, u.From, u.seq, u.Routine = ByValue, v.From, v.Seq, TokenRequest(e)
+		u.Clue, u.From, u.seq, u.Routine, u.Marked = ByValue, v.From, v.Seq, TokenRequest(e), v.Is(FlagMarker)
 	case traced && !trace.Is(FlagCommon) && trace.From.User.Known():
 		u.Clue, u.From, u.seq = ByTrace, trace.From, trace.Seq
 	case p != nil && p.last != nil:
@@ -89,6 +90,7 @@ func (cs *Causes) carried(e *traffic.Event) (best Value, found bool) {
 	search := func(_, text string) { distinct.Layers(text, func(layer string, _ bool) { vs.findIn(layer, weigh) }) }
 	distinct.Strings(View(e.Body), search)
 	search("", e.Path)
+	eachHidden(e.Found, weigh)
 	for _, header := range e.Headers {
 		search("", header)
 	}
@@ -161,6 +163,7 @@ func (u *UpstreamCall) Evidence(summary string) (evidence []Evidence) {
 	return append(evidence, arrival)
 }
 
+// Arrival is the evidence of the upstream call itself.
 func (u *UpstreamCall) Arrival(summary string) Evidence {
 	e := u.Event
 	return Arrival(e.Seq, e.Upstream, summary, Excerpt(e.Method+" "+e.Path+" "+Excerpt(View(e.Body), ""), ""))

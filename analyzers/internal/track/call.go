@@ -42,20 +42,26 @@ type Call struct {
 	// Progress is the progress token.
 	Progress string
 
-	// Fresh holds the values that this call was the first to send, and alsoSentByOther
-	// those that it made common.
-	Fresh, alsoSentByOther []distinct.Key
+	// Fresh holds the values that this call was the first to send, others those that
+	// another user sent first, and madeCommon those of them that it made common.
+	Fresh, others, madeCommon []distinct.Key
 	// Stores says that a fresh one is its user's own, not one that the server showed.
 	Stores bool
 	// Borrowed holds the values in it that the server showed only to someone else.
 	Borrowed []Borrowing
-	// Redeems is the handle rule for a value in it that the server gave this user.
-	Redeems string
+	// Redeems says that it holds a value that the server gave this very user.
+	Redeems bool
+	// Refs holds the ids of records that it names, whosever they are.
+	Refs []Ref
 	// Note is a probe's remark on this very call.
 	Note *traffic.Note
 
 	// busy says that the call counts as open.
-	busy    bool
+	busy bool
+	// Cancelled says that its client has said that it wants no reply.
+	Cancelled bool
+	// Lapsed says that it was once given up as unanswered.
+	Lapsed  bool
 	Outcome outcome.Outcome
 	Reply   *Message
 }
@@ -83,8 +89,8 @@ func (c *Call) Attempts(class string) string {
 // sends reports whether a call may hold some text. A large one is not searched.
 func (c *Call) sends(text string) bool { return len(c.Raw) > MaxSearched || outcome.Holds(c.Raw, text) }
 
-// key is the same for calls that ask the same thing.
-func (c *Call) key() uint64 {
+// Key is the same for calls that ask the same thing.
+func (c *Call) Key() uint64 {
 	return HashText(c.Method, c.Name, c.URI, c.Cursor) + HashJSON(c.Arguments)
 }
 
@@ -107,9 +113,9 @@ type Origin struct {
 	// What names the call in a sentence, and Site in a pattern.
 	What, Site string
 	SharingRule
-	// Lists says that the call lists or searches, and Creates that it may make
-	// something new, as far as its name tells.
-	Lists, Creates bool
+	Op *Operation
+	// SoundsLikeList and SoundsLikeRead go by a tool's name: see names.go.
+	SoundsLikeList, SoundsLikeRead bool
 }
 
 type originKey struct {
@@ -127,12 +133,12 @@ func (a *State) originOf(c *Call) *Origin {
 	key.Method, key.Name = strings.Clone(key.Method), strings.Clone(key.Name)
 	o := &Origin{originKey: key, User: c.User, Site: strings.Clone(c.site()), What: Brief(cmp.Or(c.Method, "an answer"))}
 	o.SharingRule = a.Policy.On(o.Site)
-	o.Lists = strings.HasSuffix(c.Method, "/list")
+	o.Op, o.SoundsLikeList = a.operation(o.Place()), strings.HasSuffix(c.Method, "/list")
 	switch {
 	case c.Method == "tools/call":
 		o.What = Brief(c.Name)
-		o.Lists = NameHas(c.Name, "list ls search find browse index recent all")
-		o.Creates = !o.Lists && !NameHas(c.Name, "get read fetch show view describe lookup query info status")
+		o.SoundsLikeList = nameHas(c.Name, listWords)
+		o.SoundsLikeRead = o.SoundsLikeList || nameHas(c.Name, readWords)
 	case key.Name != "":
 		o.What += " " + Brief(key.Name)
 	}
@@ -161,6 +167,10 @@ type Message struct {
 	To *User
 	// Call is the call that the message answers, if it is a reply and one does.
 	Call *Call
+	// InHeaders says that it is the headers or trailers of a reply, as a JSON object.
+	InHeaders bool
+	// Found holds the secrets that were redacted from it.
+	Found []*traffic.Credential
 	// Hits holds what the message has of other users': the best for each.
 	Hits []Hit
 	// Own is the recipient's own value with the best basis, if it has any.
@@ -171,12 +181,16 @@ type Message struct {
 	Remembers bool
 	// ListsOwn says that it holds a URI of the recipient's own.
 	ListsOwn bool
-	// Earlier is what the same call last brought another user, and repeats says
+	// Earlier is what the same call last brought another user, and Repeats says
 	// that the message has that very result.
 	Earlier *Answer
 	Repeats bool
 	// Replayed says that it came from another user's stream, on a resumed one.
 	Replayed bool
+	// newIDs holds the first few tokens in it that nobody had seen, and newTexts
+	// counts the sentences.
+	newIDs   []string
+	newTexts int
 }
 
 // Succeeds reports whether the message is a successful reply to a call.
@@ -195,6 +209,8 @@ func (m *Message) HitFrom(owner *User) *Hit {
 // What names the message in a sentence.
 func (m *Message) What() string {
 	switch {
+	case m.InHeaders:
+		return "the headers of a reply"
 	case m.Method != "":
 		return Brief(m.Method)
 	case m.Call == nil:
@@ -205,10 +221,13 @@ func (m *Message) What() string {
 	return "the error from " + m.Call.Origin.What
 }
 
-// Place is origin.place for a message.
+// Place is Origin.Place for a message.
 func (m *Message) Place() string {
 	if m.Call != nil {
 		return m.Call.Origin.Place()
+	}
+	if m.InHeaders {
+		return m.Exchange.Calls[0].Origin.Place()
 	}
 	return m.Method
 }

@@ -16,6 +16,7 @@ const moment = 5 * time.Second
 // credential, which is what is under test.
 type Clue uint8
 
+// The clues, the weakest first.
 const (
 	noClue Clue = iota
 	ByTiming
@@ -39,10 +40,13 @@ type UpstreamCall struct {
 	// Idle says that no request was open, Overlap that several callers had one,
 	// and Crowded that another caller had one a moment ago.
 	Idle, Overlap, Crowded bool
+	// Marked says that it carries a probe's marker.
+	Marked bool
 	// Tailored says that a probe chose the caller's scope, so it is no yardstick.
 	Tailored bool
 }
 
+// By returns the caller who caused it, or nil.
 func (u *UpstreamCall) By() *User {
 	if u.From == nil {
 		return nil
@@ -98,7 +102,7 @@ type Causes struct {
 }
 
 func newCauses(a *State) Causes {
-	return Causes{known: a, Busy: map[*User]int{}, traces: Recent[string, Value](), endpoints: Recent[uint64, bool](), Legs: map[*User]*Phase{}}
+	return Causes{known: a, Busy: map[*User]int{}, traces: Recent[string, Value](), endpoints: Remember[uint64, bool](a, KeepRecent, "upstream endpoints", "delegation"), Legs: map[*User]*Phase{}}
 }
 
 func (cs *Causes) forget() {

@@ -21,6 +21,8 @@ const (
 	Declared Basis = "declared"
 	Refused  Basis = "refused"
 	Inferred Basis = "inferred"
+	// Guessed is published as Inferred, and is a question under any policy.
+	Guessed Basis = "guessed"
 )
 
 // Setting is a line of config, and the case in which to add it.
@@ -116,7 +118,7 @@ func SiteLines(sites ...string) []Setting {
 
 // Strength orders the bases. No basis at all is 0.
 func (b Basis) Strength() int {
-	return slices.Index([]Basis{Inferred, Refused, Declared, Protocol, Planted}, b) + 1
+	return slices.Index([]Basis{Guessed, Inferred, Refused, Declared, Protocol, Planted}, b) + 1
 }
 
 func Stronger(a, b Basis) Basis {

@@ -1,11 +1,12 @@
 package track
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
-	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // maxMerged is how many further hits of one owner a message keeps in mind.
@@ -23,7 +24,9 @@ type Hit struct {
 	Recheck func() Basis
 	// others counts the hits that were merged into this one.
 	others int
-	// Key and value are set for a value.
+	// Token is the one that the owner had when it became hers, if that is known.
+	Token *traffic.Credential
+	// Key and Value are set for a value.
 	Key   distinct.Key
 	Value Value
 }
@@ -73,25 +76,34 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 		vs.returned(m, key, v, text)
 		return
 	}
-	if v.Is(FlagAuthored) && m.Private {
+	if v.Is(FlagAuthored) && m.Private && !vs.sameThing(m, key) {
 		vs.flag(key, FlagPublic) // it stands in two users' own things, so it is boilerplate
 		return
 	}
 	if shown != 0 && shown < v.Seq && !v.Is(FlagAuthored) {
 		vs.flag(key, FlagPublic) // she was quoting this very text
 	}
-	// A private tool gives out only the caller's own; a resource of the
-	// recipient's may be an inbox.
-	leftPrivately := exit.Private && m.Call != nil && m.Call.Method != "resources/read"
-	to, lastAccessChange := m.To, vs.lastAccessChange
-	recheck := func() Basis { return vs.basis(key, v, to, lastAccessChange, leftPrivately) }
+	at := place{to: m.To, lastAccessChange: vs.lastAccessChange}
+	if m.Call != nil {
+		// A private tool gives out only the caller's own; a resource of the
+		// recipient's may be an inbox.
+		at.op, at.private = m.Call.Origin.Op, exit.Private && m.Call.Method != "resources/read"
+	}
+	// A short line, or one from a search, may be what everyone with nothing is told.
+	stockPhrase := v.Is(FlagAuthored) && m.Private && !distinct.Random(text) && (len(text) < minOwnSentence || m.Call.Origin.SoundsLikeList)
+	recheck := func() Basis {
+		if basis := vs.basis(key, v, at); basis == "" || !stockPhrase {
+			return basis
+		}
+		return Guessed
+	}
 	basis := recheck()
 	if basis == "" {
 		return
 	}
 	// A long document has a hit in every sentence, and a few are enough.
-	h := Hit{Owner: v.From.User, Basis: basis, Noun: "data", Recheck: recheck, Key: key, Value: v}
-	needless := m.To.MayReceive(h.Owner) || slices.ContainsFunc(m.Hits, func(known Hit) bool {
+	h := Hit{Owner: v.From.User, Basis: basis, Noun: "data", Recheck: recheck, Token: v.From.Credential, Key: key, Value: v}
+	needless := vs.known.MayHave(m, v.From) || slices.ContainsFunc(m.Hits, func(known Hit) bool {
 		return known.Owner == h.Owner && known.rank() >= h.rank() && known.others >= maxMerged
 	})
 	if !needless && vs.echoes(m, key, v, text, layer) {
@@ -112,8 +124,21 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 	default:
 		h.Proof = Sent(v.Seq, h.Owner, "sent "+Quoted(h.Text)+" in "+v.From.What, h.Text)
 	}
-	h.Settle = SiteLines(v.From.Site, exit.site)
+	if !stockPhrase {
+		h.Settle = SiteLines(v.From.Site, exit.site)
+	}
 	m.hit(h)
+}
+
+// minOwnSentence is the length from which a sentence that two users read in one
+// private thing is taken for its content.
+const minOwnSentence = 32
+
+// sameThing reports whether a message answers the very call, with arguments that
+// pick something out, that first brought a value out of something private.
+func (vs *Values) sameThing(m *Message, key distinct.Key) bool {
+	first, _ := vs.authoredBy.Get(key)
+	return first == m.Call.Key() && (len(m.Call.Arguments) > len("{}") || distinct.Random(m.Call.URI))
 }
 
 // returned notes that a value came back to the user who sent it.
@@ -124,8 +149,8 @@ func (vs *Values) returned(m *Message, key distinct.Key, v Value, text string) {
 	if m.Private {
 		vs.flag(key, FlagDeclared)
 	}
-	m.Remembers = m.Remembers || m.Call != nil && v.Seq < m.Call.Event.Seq && !v.Is(FlagAddress)
-	own := OwnValue{v, key, text, vs.basis(key, v, nil, 0, false)}
+	m.Remembers = m.Remembers || m.Call != nil && v.Seq < m.Call.Event.Seq && !v.Is(FlagAddress|FlagAuthored)
+	own := OwnValue{v, key, text, vs.basis(key, v, place{})}
 	if m.Own == nil || own.Basis.Strength() > m.Own.Basis.Strength() || m.Own.Is(FlagAddress) {
 		m.Own = new(own)
 	}
@@ -139,14 +164,23 @@ type OwnValue struct {
 	Basis Basis
 }
 
+// place is where a value was seen: by whom, when, and through which operation.
+type place struct {
+	to               *User
+	lastAccessChange uint64
+	op               *Operation
+	private          bool
+}
+
 // basis says how a value is known not to be the recipient's, or "" if it is not.
-func (vs *Values) basis(key distinct.Key, v Value, to *User, lastAccessChange uint64, leftPrivately bool) Basis {
+func (vs *Values) basis(key distinct.Key, v Value, at place) Basis {
 	// The flag common is taken from the moment of the sighting: a recipient who
 	// sends the value afterwards has learned it from the leak.
 	now, ok := vs.Sent.Get(key)
 	if !ok {
 		now = v
 	}
+	record := vs.known.Records.standsFor(key, now)
 	switch {
 	case now.Is(FlagPlanted):
 		return Planted
@@ -154,11 +188,17 @@ func (vs *Values) basis(key distinct.Key, v Value, to *User, lastAccessChange ui
 		return Protocol
 	case now.Is(FlagPublic) || v.Is(FlagCommon) && !v.Is(FlagAuthored|FlagAddress):
 		return ""
-	case now.Is(FlagDeclared) || leftPrivately:
+	case record != nil && !vs.known.Records.stillHers(record):
+		return ""
+	case now.Is(FlagDeclared) || at.private && record == nil:
 		return Declared
 	case now.Is(FlagShared):
 		return ""
-	case vs.refusals.Has(refusal{PerUser[distinct.Key]{key, to}, lastAccessChange}):
+	case record != nil:
+		return record.basis()
+	}
+	// An operation that fails for him and then works may only have been down.
+	if c, ok := vs.refusals.Get(refusal{KeyFor(key, at.to), at.lastAccessChange}); ok && c.Held() && (c.Origin.Op != at.op || c.Exchange.Status == http.StatusForbidden) {
 		return Refused
 	}
 	return Inferred
@@ -166,12 +206,18 @@ func (vs *Values) basis(key distinct.Key, v Value, to *User, lastAccessChange ui
 
 // echoes reports whether the recipient is only getting back what he sent.
 func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer string) (echo bool) {
-	// To have asked for an id once is no excuse for its turning up in a list.
-	lists := m.Call != nil && (m.Call.Origin.Lists || m.Call.Method == "completion/complete")
-	if m.To.Known() && vs.relation(key, m.To)&sentToo != 0 && (!lists || !v.Is(FlagAddress|FlagAuthored)) {
+	// To have been refused an id is no excuse for its turning up elsewhere.
+	excuse := sentToo
+	if v.Is(FlagAddress | FlagAuthored) {
+		excuse = keptToo
+	}
+	if m.To.Known() && vs.relation(key, m.To)&excuse != 0 {
 		return true
 	}
-	if m.Call != nil && (outcome.Holds(m.Call.Raw, text) || v.Is(FlagAddress) && m.Call.Stores) {
+	if c := m.Exchange.Calls[0]; m.InHeaders && c.sends(text) {
+		return true
+	}
+	if c := m.Call; c != nil && (slices.Contains(c.others[:min(len(c.others), maxBorrowed)], key) || c.sends(text) && len(c.Raw) <= MaxSearched || v.Is(FlagAddress) && (c.Origin.Op == v.From.Op || c.Stores && v.Is(FlagPlanted|FlagTask))) {
 		return true
 	}
 	if v.Is(FlagPlanted) {

@@ -4,44 +4,44 @@ import (
 	"slices"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
-	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // Notes takes in what a probe says that it did, and ties each note to its request.
 type Notes struct {
 	known *State
-	// Class is the one being probed.
-	Class    string
+	// Driven says that a probe has begun, and Finished which have run to their end.
+	Driven   bool
 	Finished map[string]bool
 	// Next holds the notes that wait for their request.
 	Next []*traffic.Event
-	// Attempt is the last attempt, and controls the last control for each place.
-	Attempt  *Call
-	Controls map[string]*Call
+	// Attempt is the last attempt.
+	Attempt *Call
 }
 
 func newNotes(a *State) Notes {
-	return Notes{known: a, Finished: map[string]bool{}, Controls: map[string]*Call{}}
+	return Notes{known: a, Finished: map[string]bool{}}
 }
 
 func (p *Notes) note(e *traffic.Event) {
 	a, note := p.known, e.Note
 	switch note.Kind {
 	case traffic.NoteBegin:
-		p.Class, p.Next, p.Attempt = note.Class, nil, nil
-		clear(p.Controls)
+		p.Driven, p.Next, p.Attempt = true, nil, nil
 	case traffic.NoteFinish:
-		p.Finished[note.Class], p.Class, p.Next = true, "", nil
+		p.Finished[note.Class], p.Next = true, nil
 	case traffic.NoteMarker:
 		if u := a.Users.Of(e.Caller); u.Known() {
 			a.Values.own(note.Value, plantedBy(u, e), FlagPlanted|FlagMarker)
+			a.Values.addStart(note.Value, minMarkerStart)
 		}
 	case traffic.NoteRecord:
 		p.record(e)
 	case traffic.NoteControl, traffic.NoteAttempt, traffic.NoteReadBack:
 		if len(p.Next) < KeepRecent {
 			p.Next = append(p.Next, e)
+		} else {
+			a.gap("more of a probe's requests were missing than can be kept", "run the probe again")
 		}
 	case traffic.NoteLeg, traffic.NoteRound, traffic.NoteFault, traffic.NoteQuiet:
 		a.Causes.note(e)
@@ -76,15 +76,7 @@ func (p *Notes) asked(c *Call) {
 	}
 	c.Note = p.Next[i].Note
 	p.Next = slices.Delete(p.Next, i, i+1)
-	switch c.Note.Kind {
-	case traffic.NoteAttempt:
+	if c.Note.Kind == traffic.NoteAttempt {
 		p.Attempt = c
-	case traffic.NoteControl:
-		p.Controls[c.Origin.Place()] = c
 	}
-}
-
-// Brings reports whether a call's reply holds some text. Every reply holds "".
-func (c *Call) Brings(text string) bool {
-	return text == "" || c.Reply != nil && outcome.Holds(c.Reply.Raw, text)
 }

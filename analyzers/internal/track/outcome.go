@@ -3,7 +3,6 @@ package track
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -11,56 +10,37 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-var (
-	refusalWords = regexp.MustCompile(`(?i)denied|forbidden|not (be )?found|no such|unauthori[sz]ed|not (authori[sz]ed|allowed|permitted|yours)|` +
-		`permission|does ?n[o']t (exist|belong)|no access|is empty|(unknown|invalid|expired) (\w+ )?(id|handle|cursor|session|task|token|state)`)
-	complaintWords = regexp.MustCompile(`(?i)unknown tool|tool \S*[^\s:] not found|invalid (arguments|input|json)|validat(ion error|ing)|input validation|` +
-		`missing (required )?(argument|param|field|propert)|required (argument|param|field|propert)|cannot unmarshal|parse error|rate limit|timed out`)
-	loginWords = regexp.MustCompile(`(?i)auth|token|credential|session|requestState|cursor`)
-)
-
-// replyOutcome reads a reply together with the HTTP status that it came under.
-func replyOutcome(status int, reply *Envelope) outcome.Outcome {
-	byStatus := outcome.OfStatus(status)
-	if byStatus == outcome.Failed || status == http.StatusUnauthorized || status == http.StatusForbidden {
-		return byStatus
+// answer returns the codes that a call was answered with.
+func (c *Call) answer() outcome.Answer {
+	a := outcome.Answer{Status: c.Exchange.Status}
+	if r := c.Reply; r != nil && (r.isError || r.Fault != "") {
+		a.Error, a.Code = true, gjson.Get(r.Fault, "code").Int()
 	}
-	if byStatus == outcome.Accepted && reply.Fault == "" && !reply.isError {
-		return outcome.Accepted
-	}
-	// Parse error, method not found, and the 2026-07-28 codes for a wrong
-	// header, a missing capability and an unsupported version.
-	switch gjson.Get(reply.Fault, "code").Int() {
-	case -32700, -32601, -32020, -32021, -32022:
-		return outcome.Failed
-	}
-	if text := reply.Wording(); complaintWords.MatchString(text) && !loginWords.MatchString(text) {
-		return outcome.Failed
-	}
-	return outcome.Refused
+	return a
 }
 
 // Denied reports whether a call was refused for what it asked, and not for its
-// credential or for want of a session.
+// credential, its session or its form.
 func (c *Call) Denied() bool {
-	switch status := c.Exchange.Status; {
-	case c.Outcome != outcome.Refused || status == http.StatusUnauthorized || status == http.StatusNotFound && c.Event.Session != "":
-		return false
-	case status == http.StatusBadRequest && c.Reply != nil:
-		return !NameHas(c.Reply.Wording(), "session initialized initialize")
+	status := c.Exchange.Status
+	return c.Outcome == outcome.Refused && status != http.StatusUnauthorized && status != http.StatusBadRequest &&
+		(status != http.StatusNotFound || c.Event.Session == "")
+}
+
+// Held reports whether a call was refused, and that was no passing fault: its
+// code says so, or the same operation has since worked for the same user.
+func (c *Call) Held() bool {
+	return c.Outcome == outcome.Refused && (c.answer().Deliberate() || c.Origin.Op.worked[c.User] > c.Event.Seq)
+}
+
+// Brings reports whether a call's reply holds some text, in the clear or
+// redacted. Every reply holds "".
+func (c *Call) Brings(text string) (found bool) {
+	if text == "" || c.Reply == nil {
+		return text == ""
 	}
-	return true
-}
-
-// changesAccess reports whether a tool, by its name, may have changed who can have what.
-func (c *Call) changesAccess() bool {
-	return c.Outcome == outcome.Accepted && c.Origin.Creates &&
-		NameHas(c.Name, "share unshare sharing grant revoke invite publish unpublish assign transfer access permission permissions member collaborator visibility role")
-}
-
-// forbidden reports whether a refusal is about access, not existence.
-func (c *Call) forbidden() bool {
-	return c.Exchange.Status == http.StatusForbidden || c.Reply != nil && NameHas(c.Reply.Wording(), "forbidden denied permission")
+	eachHidden(c.Reply.Found, func(key distinct.Key, _ string) { found = found || key == distinct.KeyOf(text) })
+	return found || outcome.Holds(c.Reply.Raw, text)
 }
 
 // Wording returns the text of a reply, without its structure.
@@ -76,17 +56,6 @@ func (e *Envelope) Wording() string {
 		}
 	})
 	return strings.TrimSpace(text.String())
-}
-
-// Declines reports whether a result that is no error says no all the same, as
-// many tools do: with nothing at all, or with a line such as "not found".
-func (e *Envelope) Declines() bool {
-	switch text := e.Wording(); text {
-	case "", "null", "[]", "{}", "None":
-		return true
-	default:
-		return len(text) < 2*maxExcerpt && (refusalWords.MatchString(text) || NameHas(text[:min(len(text), 12)], "error"))
-	}
 }
 
 // Fate says in a few words what became of a call that did not succeed.
@@ -111,5 +80,3 @@ func (c *Call) Fate() string {
 	}
 	return fate
 }
-
-func (c *Call) Deletes() bool { return NameHas(c.Name, "delete remove destroy drop erase purge") }

@@ -1,6 +1,7 @@
 package track
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -12,14 +13,14 @@ import (
 func (rs *Resources) relative(uri string, u *User) bool {
 	r := rs.Find(uri)
 	own := r.Of(u)
-	return slices.ContainsFunc(Segments(uri), MeansCaller) || own != nil && r.Other(u, func(other *Use) bool {
+	return own != nil && r.Other(u, func(other *Use) bool {
 		return own.Created > 0 && other.Created > 0 || own.Content != 0 && other.Content != 0 && own.Content != other.Content
 	}) != nil
 }
 
 // privateTo reports whether the policy declares something private, and it is a user's own.
 func (s SharingRule) privateTo(u *User) bool {
-	return s.Private && u.Known() && (s.Subject == "" || u.GoesBy(s.Subject) || MeansCaller(s.Subject))
+	return s.Private && u.Known() && (s.Subject == "" || u.GoesBy(s.Subject))
 }
 
 // mentioned judges a URI that stands in a message.
@@ -28,7 +29,7 @@ func (rs *Resources) mentioned(m *Message, field, uri string) {
 		return // updates and reads have checks of their own
 	}
 	h, found := rs.Owner(uri, m.To, false)
-	if rs.known.Notes.Class != "" && m.Call.Origin.Lists && !found {
+	if rs.known.Notes.Driven && !found {
 		_, own := rs.use(uri, m.To)
 		own.listed = true
 	}
@@ -39,8 +40,8 @@ func (rs *Resources) mentioned(m *Message, field, uri string) {
 			m.ListsOwn = true
 			rs.declareID(uri, m.To)
 		}
-	case m.To.MayReceive(h.Owner) || outcome.Holds(m.Call.Raw, uri):
-	case h.Basis == Inferred && (!strings.EqualFold(field, "uri") || m.Call.Origin.Shared || h.Key != 0 && !rs.known.Values.isRecord(h.Key)):
+	case rs.known.MayReceive(m.To, m.Exchange.Request.Caller, h.Owner, h.Token) || outcome.Holds(m.Call.Raw, uri):
+	case h.Basis.Strength() <= Inferred.Strength() && (!strings.EqualFold(field, "uri") || m.Call.Origin.Shared || h.Key != 0 && !rs.known.Values.isRecord(h.Key)):
 		// A link may name anyone, and an id with nothing of hers behind it may be public.
 	case h.Basis == Planted && (m.Call.Stores || !distinct.Random(uri) && !h.Owner.NamedIn(uri) && !rs.appeared(m, uri, h)):
 		// Where each user's ids count from 1, the recipient has a note://1 too.
@@ -60,7 +61,7 @@ func (rs *Resources) declareID(uri string, u *User) {
 	vs := &rs.known.Values
 	distinct.Tokens(uri, func(id string) {
 		first, ok := vs.Shown.Get(distinct.KeyOf(id))
-		if known, _ := vs.Sent.Get(distinct.KeyOf(id)); ok && first.From.User == u && first.Is(FlagRecordID) && !first.Is(FlagCommon) && !known.Is(FlagAddress) {
+		if known, _ := vs.Sent.Get(distinct.KeyOf(id)); ok && first.From.User == u && first.Is(FlagRecordID) && !first.Is(FlagCommon) && !known.Is(FlagDeclared) {
 			vs.own(id, first.From, FlagDeclared|FlagAddress)
 		}
 	})
@@ -81,6 +82,9 @@ func (rs *Resources) Owner(uri string, to *User, updates bool) (Hit, bool) {
 	}
 	uri = strings.Clone(uri)
 	h.Text, h.Noun = uri, Brief(uri)
+	if use := rs.Find(uri).Of(h.Owner); use != nil {
+		h.Token = cmp.Or(h.Token, use.token)
+	}
 	if h.Basis != Refused { // a later grant does not excuse what came before it
 		owner, basis, lastAccessChange := h.Owner, h.Basis, rs.known.Values.lastAccessChange
 		h.Recheck = func() Basis {
@@ -107,15 +111,15 @@ func (rs *Resources) ownerNow(uri string, to *User, updates bool) Hit {
 			return Hit{Owner: maker.User, Basis: Planted, Proof: Sent(maker.Created, maker.User, "created "+Brief(name), Brief(name))}
 		}
 	}
-	r, stance := rs.Find(uri), rs.known.Policy.On(uri)
+	r, rule := rs.Find(uri), rs.known.Policy.On(uri)
 	switch {
-	case stance.Subject != "" && (to.GoesBy(stance.Subject) || MeansCaller(stance.Subject)):
+	case rule.Subject != "" && to.GoesBy(rule.Subject):
 		return Hit{}
-	case stance.Subject != "":
-		if named := rs.known.Users.Named(stance.Subject); len(named) > 0 {
+	case rule.Subject != "":
+		if named := rs.known.Users.Named(rule.Subject); len(named) > 0 {
 			return Hit{Owner: named[0], Basis: Declared, Proof: rs.proof(r, named[0], uri)}
 		}
-	case stance.Private:
+	case rule.Private:
 		// With no {subject} in the pattern, a resource is its first user's.
 		first := rs.firstUser(uri)
 		if first == to || rs.relative(uri, to) {
@@ -124,12 +128,17 @@ func (rs *Resources) ownerNow(uri string, to *User, updates bool) Hit {
 		if first.Known() {
 			return Hit{Owner: first, Basis: Declared, Proof: rs.proof(r, first, uri)}
 		}
-	case stance.Shared:
+	case rule.Shared:
 		return Hit{}
 	}
-	lastAccessChange := rs.known.Values.lastAccessChange
-	if own := r.Of(to); own != nil && r.first != nil && r.first.User != to && (own.refusedRead > lastAccessChange || updates && own.refusedUpdates > lastAccessChange && own.Asked == 0) {
-		return Hit{Owner: r.first.User, Basis: Refused, Proof: Given(max(own.refusedRead, own.refusedUpdates), to, "was refused "+Brief(uri), "")}
+	if own := r.Of(to); own != nil && r.first != nil && r.first.User != to {
+		refusal := own.refusedRead
+		if refusal == nil && updates && own.Asked == 0 {
+			refusal = own.refusedUpdates
+		}
+		if refusal != nil && refusal.Event.Seq > rs.known.Values.lastAccessChange && (refusal.Outcome == outcome.Accepted || refusal.Held()) {
+			return Hit{Owner: r.first.User, Basis: Refused, Token: r.first.token, Proof: Given(refusal.Event.Seq, to, "was refused "+Brief(uri), "")}
+		}
 	}
 	return rs.inferOwner(uri, to)
 }
@@ -161,8 +170,15 @@ func (rs *Resources) inferOwner(uri string, to *User) Hit {
 		}
 	}
 	if first, key := rs.known.Values.creatorOf(uri); key != 0 && first.From.User != to && !first.From.Shared {
-		owner := first.From.User
-		return Hit{Owner: owner, Basis: Inferred, Key: key, Settle: SiteLines(uri), Proof: Given(first.Seq, owner, "was given its id by "+first.From.What, "")}
+		owner, basis := first.From.User, Guessed
+		if record, ok := rs.known.Records.byID.Get(key); ok && first.Is(FlagRecordID) {
+			basis = rs.known.Records.Basis(record)
+		} else if first.From.Op.Mints > 0 {
+			basis = Inferred
+		} else if first.From.SoundsLikeRead {
+			return Hit{}
+		}
+		return Hit{Owner: owner, Basis: basis, Token: first.From.Credential, Key: key, Settle: SiteLines(uri), Proof: Given(first.Seq, owner, "was given its id by "+first.From.What, "")}
 	}
 	return Hit{}
 }
@@ -170,7 +186,7 @@ func (rs *Resources) inferOwner(uri string, to *User) Hit {
 // creatorOf finds an id in a URI that a tool made for one user and showed to no other.
 func (vs *Values) creatorOf(uri string) (first Value, key distinct.Key) {
 	distinct.Tokens(uri, func(text string) {
-		if v, ok := vs.Shown.Get(distinct.KeyOf(text)); ok && v.From.Creates && !v.Is(FlagCommon) && v.From.User.Known() {
+		if v, ok := vs.Shown.Get(distinct.KeyOf(text)); ok && v.Is(FlagRecordID|FlagAlone) && !v.From.Op.ReadOnly && !v.Is(FlagCommon) && v.From.User.Known() {
 			first, key = v, distinct.KeyOf(text)
 		}
 	})

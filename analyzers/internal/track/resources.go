@@ -2,9 +2,11 @@ package track
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 
 	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/tidwall/gjson"
 )
 
@@ -24,9 +26,12 @@ type Use struct {
 	// Created is when a probe created it as this user.
 	Created uint64
 	// Asked counts the requests to subscribe that have not been refused.
-	Asked                       int
-	Subscribed, read            uint64
-	refusedRead, refusedUpdates uint64
+	Asked            int
+	Subscribed, read uint64
+	// refusedRead and refusedUpdates are the last calls that did not get him what they asked.
+	refusedRead, refusedUpdates *Call
+	// token is the one with which the server first accepted him.
+	token *traffic.Credential
 	// lacked says that a read of his has failed, perhaps before the resource existed.
 	lacked bool
 	// listed says that a list of his showed it before a probe had anyone create it.
@@ -37,6 +42,7 @@ type Use struct {
 	Content uint64
 }
 
+// Of returns one user's use of the resource, or nil.
 func (r *Resource) Of(u *User) *Use {
 	if r != nil {
 		for _, use := range r.uses {
@@ -72,6 +78,7 @@ func newResources(a *State) Resources {
 	return Resources{a, Remember[uint64, *Resource](a, KeepThings, "resource URIs", "data", "listing", "notification"), map[PerUser[string]]uint64{}}
 }
 
+// Find returns what is known of a URI, or nil.
 func (rs *Resources) Find(uri string) *Resource {
 	r, _ := rs.byURI.Get(HashText(uri))
 	return r
@@ -115,8 +122,8 @@ func (rs *Resources) asked(c *Call) {
 func (rs *Resources) ended(c *Call) {
 	seq := rs.known.now.Seq
 	// A refusal says something about a resource only if it is not about the
-	// credential, and says "forbidden" or came while someone else could have it.
-	denied := c.Denied()
+	// credential, and is a 403 or came while someone else could have it.
+	denied, forbidden := c.Denied(), c.Exchange.Status == http.StatusForbidden
 	for _, uri := range c.subscribes() {
 		r, own := rs.use(uri, c.User)
 		granted := c.Outcome == outcome.Accepted
@@ -125,15 +132,15 @@ func (rs *Resources) ended(c *Call) {
 		}
 		switch {
 		case granted:
-			own.Subscribed, own.refusedUpdates, r.first = seq, 0, cmp.Or(r.first, own)
+			own.Subscribed, own.refusedUpdates, own.token, r.first = seq, nil, cmp.Or(own.token, c.Event.Caller), cmp.Or(r.first, own)
 		case c.Outcome == outcome.Accepted || c.Outcome == outcome.Refused:
 			own.Asked--
-			if denied && c.forbidden() || (denied || c.Outcome == outcome.Accepted) && r.Other(c.User, func(u *Use) bool { return u.Subscribed > 0 }) != nil {
-				own.refusedUpdates = seq
+			if forbidden || (denied || c.Outcome == outcome.Accepted) && r.Other(c.User, func(u *Use) bool { return u.Subscribed > 0 }) != nil {
+				own.refusedUpdates = c
 			}
 		}
 	}
-	if rs.known.Notes.Class != "" && c.Origin.Lists && c.Outcome == outcome.Accepted {
+	if rs.known.Notes.Driven && !c.Stores && c.Outcome == outcome.Accepted {
 		list := PerUser[string]{c.Origin.Place(), c.User}
 		rs.listed[list] = cmp.Or(rs.listed[list], seq)
 	}
@@ -142,9 +149,9 @@ func (rs *Resources) ended(c *Call) {
 	}
 	switch r, own := rs.use(c.URI, c.User); {
 	case c.Outcome == outcome.Accepted:
-		own.read, own.refusedRead, r.first = seq, 0, cmp.Or(r.first, own)
-	case denied && (c.forbidden() || own.read == 0 && r.Other(c.User, func(u *Use) bool { return u.read > 0 || u.Subscribed > 0 && !u.lacked }) != nil):
-		own.refusedRead = seq
+		own.read, own.refusedRead, own.token, r.first = seq, nil, cmp.Or(own.token, c.Event.Caller), cmp.Or(r.first, own)
+	case denied && (forbidden || own.read == 0 && r.Other(c.User, func(u *Use) bool { return u.read > 0 || u.Subscribed > 0 && !u.lacked }) != nil):
+		own.refusedRead = c
 		fallthrough
 	default:
 		own.lacked = true

@@ -7,44 +7,47 @@ import (
 )
 
 // show records a value that the server gave to a user.
-func (vs *Values) show(m *Message, from *Origin, field, text string) {
-	key := distinct.KeyOf(text)
-	if vs.Sent.Has(key) && !vs.Shown.Has(key) {
-		return
-	}
-	first, known := vs.Shown.Get(key)
-	if known && (first.From.User == m.To || first.Is(FlagCommon)) {
-		return
-	}
+func (vs *Values) show(m *Message, from *Origin, s sighting) {
+	first, known := vs.Shown.Get(s.key)
 	if known {
 		// A second user's being shown it unasked is what makes it public.
-		v, sent := vs.Sent.Get(key)
-		asked := sent && v.From.User == m.To || vs.relation(key, m.To)&sentToo != 0
-		unasked := m.Call != nil && (!asked || (m.Call.Origin.Lists || m.Call.Origin.Site == first.From.Site) && !m.Call.sends(text))
-		if unasked && !m.To.MayReceive(first.From.User) && !vs.ownedByAnother(key, m) {
+		if first.From.User != m.To && !first.Is(FlagCommon) && vs.unasked(m, s, first) && !vs.known.MayHave(m, first.From) && !vs.ownedByAnother(s.key, m) {
 			first.flags |= FlagCommon
-			vs.Shown.update(key, first)
+			vs.Shown.update(s.key, first)
 		}
+		return
+	}
+	if vs.Sent.Has(s.key) {
 		return
 	}
 	first = Value{From: from, Seq: m.Event.Seq}
-	if len(field) > 0 && field != "text" {
-		if NameHas(field, cursorWords) {
-			first.flags |= FlagCursorName
-		} else if NameHas(field, HandleWords) {
-			first.flags |= FlagHandleName
-		}
-	}
-	if strings.Contains(text, " ") {
+	if strings.Contains(s.text, " ") {
 		first.flags |= FlagSentence
+		m.newTexts++
+	} else if len(m.newIDs) <= maxRecordIDs {
+		m.newIDs = append(m.newIDs, s.text)
+		if s.field != "text" && SoundsLikeCursor(s.field) {
+			first.flags |= FlagCursorName
+		}
 	}
 	if m.Call != nil && m.Call.Stores {
 		first.flags |= FlagRecordID
 	}
-	vs.Shown.Put(key, first)
+	vs.Shown.Put(s.key, first)
 	if m.Private {
-		vs.add(text, Value{from, m.Event.Seq, FlagDeclared | FlagAuthored})
+		vs.add(s.key, s.text, Value{from, m.Event.Seq, FlagDeclared | FlagAuthored | s.flags})
+		vs.authoredBy.Put(s.key, m.Call.Key())
 	}
+}
+
+// unasked reports whether a value that another user was shown first comes to a
+// message's recipient without his having named it.
+func (vs *Values) unasked(m *Message, s sighting, first Value) bool {
+	v, sent := vs.Sent.Get(s.key)
+	if asked := sent && v.From.User == m.To || vs.relation(s.key, m.To)&sentToo != 0; m.Call == nil || !asked {
+		return m.Call != nil
+	}
+	return (m.Call.Origin.Site == first.From.Site || strings.HasSuffix(m.Call.Method, "/list")) && !m.Call.sends(s.text)
 }
 
 // ownedByAnother reports whether a message that holds the value is itself a
@@ -54,11 +57,12 @@ func (vs *Values) ownedByAnother(key distinct.Key, m *Message) bool {
 	return len(m.Hits) > 0 || ok && v.Is(FlagPlanted|FlagTask)
 }
 
-// The words by which a field's name says that it holds state, or a place in a list.
-const (
-	HandleWords = "handle session state context token lease transaction txn"
-	cursorWords = "cursor page continuation next"
-)
+// sighting is a distinctive value in a message.
+type sighting struct {
+	key         distinct.Key
+	field, text string
+	flags       Flags
+}
 
 // heard finds the values in a message, and notes the ones that are new.
 func (vs *Values) heard(m *Message) {
@@ -67,30 +71,59 @@ func (vs *Values) heard(m *Message) {
 		from = m.Call.Origin
 	}
 	if from.User != m.To {
-		from = &Origin{User: m.To, What: "a message", originKey: originKey{Source: m.Event.Source}}
+		from = &Origin{User: m.To, What: "a message", Op: &Operation{}, originKey: originKey{Source: m.Event.Source}}
 	}
-	type sighting struct{ field, text string }
 	var sightings []sighting
-	distinct.Strings(m.Raw, func(field, text string) {
+	eachHidden(m.Found, func(key distinct.Key, placeholder string) {
+		sightings = append(sightings, sighting{key: key, text: placeholder, flags: FlagHidden})
+		vs.found(m, key, placeholder, placeholder, 0)
+	})
+	distinct.Strings(withoutHidden(m.Raw, m.Found), func(field, text string) {
 		if IsURI(text) || strings.EqualFold(field, "uri") {
 			vs.known.Resources.mentioned(m, field, text)
+			if vs.known.Policy.On(text).Shared {
+				distinct.Tokens(text, func(id string) { vs.flag(distinct.KeyOf(id), FlagShared) })
+			}
 		}
 		if field == "id" && text == m.ID {
 			return
 		}
 		distinct.Layers(text, func(layer string, readable bool) {
 			shown := vs.document(m, layer)
-			vs.findIn(layer, func(key distinct.Key, found string) { vs.found(m, key, found, layer, shown) })
-			if readable && field != "progressToken" && m.URI == "" {
-				sight := func(v string) { sightings = append(sightings, sighting{field, v}) }
+			vs.findIn(layer, func(key distinct.Key, found string) {
+				if vs.found(m, key, found, layer, shown); !vs.Sent.Has(key) {
+					if whole, snippet := vs.snippet(m, key, found, layer); snippet != "" {
+						vs.found(m, whole, snippet, layer, shown)
+					}
+				}
+			})
+			if readable && field != "progressToken" {
+				sight := func(text string) {
+					key := distinct.KeyOf(text)
+					if vs.anyHidden { // a Finder cannot look for what was only seen redacted
+						if v, _ := vs.Sent.Get(key); v.Is(FlagHidden) {
+							vs.found(m, key, text, layer, shown)
+						}
+					}
+					sightings = append(sightings, sighting{key: key, field: field, text: text})
+				}
 				if distinct.Tokens(layer, sight); m.Private || len(layer) <= maxShownSentence || layer[0] == '{' || layer[0] == '[' {
 					distinct.Sentences(layer, sight)
 				}
 			}
 		})
 	})
+	if m.URI != "" || m.InHeaders {
+		return
+	}
 	for _, s := range sightings {
-		vs.show(m, from, s.field, s.text)
+		vs.show(m, from, s)
+	}
+	if len(m.newIDs) == 1 && m.Succeeds() && m.Call.Method == "tools/call" && !from.Op.ReadOnly {
+		if first, ok := vs.Shown.Get(distinct.KeyOf(m.newIDs[0])); ok {
+			first.flags |= FlagAlone
+			vs.Shown.update(distinct.KeyOf(m.newIDs[0]), first)
+		}
 	}
 }
 
@@ -112,16 +145,4 @@ func (vs *Values) noteTask(m *Message) {
 	if m.IssuesTask() && m.To.Known() {
 		distinct.Tokens(m.TaskID, func(id string) { vs.own(id, m.Call.Origin, FlagTask|FlagAddress) })
 	}
-}
-
-// Rule returns the rule that a value falls under when it is sent back in a
-// field, or "" if it is only something that the server showed.
-func (v Value) Rule(field string) string {
-	switch {
-	case v.Is(FlagCursorName) || field != "" && NameHas(field, cursorWords):
-		return "handle/cursor"
-	case v.From.Method == "tools/call" && !v.Is(FlagSentence) && (v.From.Creates || v.Is(FlagHandleName) || NameHas(field, HandleWords)):
-		return "handle/state"
-	}
-	return ""
 }

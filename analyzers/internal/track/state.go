@@ -1,3 +1,6 @@
+// Package track turns events into calls and messages, and keeps what is known:
+// who the users are, whose each value, record and URI is and why, what each
+// operation does, and who caused each upstream call. It judges nothing.
 package track
 
 import (
@@ -9,16 +12,18 @@ import (
 
 // State is all that is known of a run so far.
 type State struct {
-	Policy    Policy
-	Users     Users
-	Wire      Wire
-	Values    Values
-	Resources Resources
-	answers   answers
-	EventIDs  EventIDs
-	Causes    Causes
-	Notes     Notes
-	Coverage  Coverage
+	Policy     Policy
+	Users      Users
+	Wire       Wire
+	Values     Values
+	Resources  Resources
+	Records    Records
+	answers    answers
+	operations map[string]*Operation
+	EventIDs   EventIDs
+	Causes     Causes
+	Notes      Notes
+	Coverage   Coverage
 	// now is the event being read.
 	now *traffic.Event
 	// Merged says that the events come from several recordings.
@@ -58,9 +63,10 @@ type Doubt struct {
 
 // New returns a state that has seen nothing yet.
 func New(to Listener) *State {
-	a := &State{listener: to, now: &traffic.Event{}}
+	a := &State{listener: to, now: &traffic.Event{}, operations: map[string]*Operation{}}
 	a.Users, a.Wire, a.Values, a.Resources = newUsers(a), newWire(a), newValues(a), newResources(a)
 	a.answers, a.EventIDs, a.Causes, a.Notes = newAnswers(a), newEventIDs(a), newCauses(a), newNotes(a)
+	a.Records = newRecords(a)
 	return a
 }
 
@@ -76,7 +82,7 @@ func (a *State) Observe(e *traffic.Event) {
 	var x *Exchange
 	switch e.Kind {
 	case traffic.KindRequest:
-		a.Users.Of(e.Caller)
+		a.Users.presentFurther(e, a.Users.Of(e.Caller))
 	case traffic.KindResponse, traffic.KindMessage, traffic.KindClose:
 		x = a.Wire.exchanges[e.Exchange]
 	}

@@ -11,49 +11,56 @@ const (
 // Table is a map of bounded size. When it is full it forgets the half that was
 // written longest ago.
 type Table[K comparable, V any] struct {
-	Fresh, stale map[K]V
-	Limit        int
+	fresh, stale map[K]V
+	// Limit is the size of each half.
+	Limit int
+	// Forgot says that an entry has been forgotten.
+	Forgot bool
 	// turned, if set, is called when the fresh half becomes the stale one, with
 	// whether that cost any entries.
 	turned func(forgot bool)
 }
 
+// Recent returns a table for what no verdict rests on, or whose user asks Forgot.
 func Recent[K comparable, V any]() *Table[K, V] { return &Table[K, V]{Limit: KeepRecent} }
 
-// Remember returns a memo whose forgetting is a gap in the classes given.
+// Remember returns a table whose forgetting is a gap in the classes given.
 func Remember[K comparable, V any](a *State, limit int, what string, classes ...string) *Table[K, V] {
 	return &Table[K, V]{Limit: limit, turned: func(forgot bool) {
 		if forgot {
-			a.gap("the run held more "+what+" than can be kept, and the oldest were forgotten", "split it into shorter runs", classes...)
+			a.listener.Doubt(Forgotten(what, classes...))
 		}
 	}}
 }
 
+// Get returns the entry for a key.
 func (m *Table[K, V]) Get(key K) (V, bool) {
-	value, ok := m.Fresh[key]
+	value, ok := m.fresh[key]
 	if !ok && m.stale != nil {
 		value, ok = m.stale[key]
 	}
 	return value, ok
 }
 
+// Has reports whether a key has an entry.
 func (m *Table[K, V]) Has(key K) bool {
 	_, ok := m.Get(key)
 	return ok
 }
 
+// Put writes an entry.
 func (m *Table[K, V]) Put(key K, value V) {
-	if len(m.Fresh) >= m.Limit {
+	if len(m.fresh) >= m.Limit {
 		forgot := len(m.stale) > 0
-		m.Fresh, m.stale = nil, m.Fresh
+		m.fresh, m.stale, m.Forgot = nil, m.fresh, m.Forgot || forgot
 		if m.turned != nil {
 			m.turned(forgot)
 		}
 	}
-	if m.Fresh == nil {
-		m.Fresh = map[K]V{}
+	if m.fresh == nil {
+		m.fresh = map[K]V{}
 	}
-	m.Fresh[key] = value
+	m.fresh[key] = value
 	if m.stale != nil {
 		delete(m.stale, key)
 	}
@@ -61,21 +68,22 @@ func (m *Table[K, V]) Put(key K, value V) {
 
 // update changes an entry without making it any younger.
 func (m *Table[K, V]) update(key K, value V) {
-	if _, ok := m.Fresh[key]; ok {
-		m.Fresh[key] = value
+	if _, ok := m.fresh[key]; ok {
+		m.fresh[key] = value
 	} else if _, ok := m.stale[key]; ok {
 		m.stale[key] = value
 	}
 }
 
+// Remove takes an entry out.
 func (m *Table[K, V]) Remove(key K) {
-	delete(m.Fresh, key)
+	delete(m.fresh, key)
 	delete(m.stale, key)
 }
 
 // Obtain returns the entry for a key, which it makes if there is none.
 func Obtain[K comparable, V any](m *Table[K, *V], key K) *V {
-	if value := m.Fresh[key]; value != nil {
+	if value := m.fresh[key]; value != nil {
 		return value
 	}
 	value := m.stale[key]
@@ -94,3 +102,8 @@ type PerUser[K comparable] struct {
 
 // KeyFor returns a user's own key.
 func KeyFor[K comparable](key K, u *User) PerUser[K] { return PerUser[K]{key, u} }
+
+// Forgotten is the gap that a full table leaves.
+func Forgotten(what string, classes ...string) Doubt {
+	return Doubt{Cause: "the run held more " + what + " than can be kept, and the oldest were forgotten", Fix: "split it into shorter runs", Affects: classes}
+}

@@ -94,27 +94,3 @@ func HasWord(text, word string) bool {
 	}
 	return false
 }
-
-// NameWords splits a name such as listNotes or notes_list into lower-case words.
-func NameWords(name string) []string {
-	var spaced strings.Builder
-	last := ' '
-	for _, r := range name {
-		if unicode.IsUpper(r) && unicode.IsLower(last) {
-			spaced.WriteByte(' ')
-		}
-		spaced.WriteRune(unicode.ToLower(r))
-		last = r
-	}
-	return strings.FieldsFunc(spaced.String(), func(r rune) bool { return !unicode.IsLetter(r) })
-}
-
-// NameHas reports whether a name holds one of a space-separated list of words.
-func NameHas(name, words string) bool {
-	for _, word := range NameWords(name) {
-		if HasWord(words, word) {
-			return true
-		}
-	}
-	return false
-}

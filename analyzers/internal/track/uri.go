@@ -3,7 +3,6 @@ package track
 import (
 	"iter"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -48,11 +47,6 @@ func Unescaped(segment string) string {
 		return decoded
 	}
 	return segment
-}
-
-// MeansCaller reports whether a segment stands for whoever asks, as in note://me/all.
-func MeansCaller(segment string) bool {
-	return slices.Contains([]string{"me", "@me", "my", "mine", "self", "own", "current", "~"}, strings.ToLower(segment))
 }
 
 // generalize turns a site into a pattern that holds no generated id.

@@ -21,7 +21,6 @@ type User struct {
 	Name, Label string
 	// names holds, in lower case, all that a URI or an upstream may call the user.
 	names   []string
-	group   string
 	Trusted bool
 	// Spare marks a user that a probe minted for one step, named as in alice+new.
 	Spare bool
@@ -72,13 +71,9 @@ func (u *User) NamedIn(text string) bool {
 	return slices.ContainsFunc(u.names, func(name string) bool { return Telling(name) && HasWord(text, name) })
 }
 
+// Telling reports whether a name is too long to occur by chance.
 func Telling(name string) bool {
 	return len(name) >= 3 && (len(name) >= 6 || strings.Trim(name, "0123456789") != "")
-}
-
-// MayReceive reports whether the user may have what is the owner's.
-func (u *User) MayReceive(owner *User) bool {
-	return u != nil && owner != nil && (u == owner || u.Trusted || u.group != "" && u.group == owner.group)
 }
 
 // Users tells callers apart.
@@ -96,10 +91,12 @@ type Users struct {
 	Anonymous int
 }
 
+// Presentation is who first presented a credential.
 type Presentation struct {
 	By         *User
 	Credential *traffic.Credential
 	Seq        uint64
+	further    bool
 }
 
 func newUsers(a *State) Users {
@@ -127,7 +124,7 @@ func (us *Users) Of(c *traffic.Credential) *User {
 		return us.Nobody
 	}
 	before, seen := us.Presented.Get(c.Fingerprint)
-	if seen && before.Credential == c {
+	if seen && before.Credential == c && !before.further {
 		return before.By
 	}
 	var u *User
@@ -145,7 +142,7 @@ func (us *Users) Of(c *traffic.Credential) *User {
 			us.learn(u, c)
 		}
 	}
-	us.Presented.Put(c.Fingerprint, Presentation{u, c, cmp.Or(before.Seq, us.known.now.Seq)})
+	us.Presented.Put(c.Fingerprint, Presentation{u, c, cmp.Or(before.Seq, us.known.now.Seq), false})
 	return u
 }
 
@@ -177,7 +174,7 @@ func (us *Users) add(id traffic.Identity, name string) *User {
 			name = configured
 		}
 	}
-	u := &User{ID: id, Name: cmp.Or(name, id.Subject), Label: name, Spare: us.known.Notes.Class != "" && strings.Contains(name, "+")}
+	u := &User{ID: id, Name: cmp.Or(name, id.Subject), Label: name, Spare: us.isSpare(id, name)}
 	if name == "" || us.taken[name] {
 		u.Label = u.Name + "@" + withoutPort(id.Issuer)
 	}
@@ -190,6 +187,23 @@ func (us *Users) add(id traffic.Identity, name string) *User {
 	u.Trusted = us.trusts(u, name != "")
 	us.taken[u.Name], us.ByID[id], us.All = true, u, append(us.All, u)
 	return u
+}
+
+// isSpare recognises a user whom a probe minted in the likeness of a real one:
+// named as in alice+new, with a subject that extends hers.
+func (us *Users) isSpare(id traffic.Identity, name string) bool {
+	like := name[:max(0, strings.LastIndexByte(name, '+'))]
+	_, configured := us.known.Policy.Names[name]
+	return !configured && like != "" && slices.ContainsFunc(us.Named(like), func(u *User) bool { return strings.HasPrefix(id.Subject, u.ID.Subject+"-") })
+}
+
+// presentFurther records the tokens that a request carries beside its caller's own.
+func (us *Users) presentFurther(e *traffic.Event, u *User) {
+	for _, c := range e.Presented {
+		if c.Format == traffic.JWT && !us.Presented.Has(c.Fingerprint) {
+			us.Presented.Put(c.Fingerprint, Presentation{By: u, Credential: c, Seq: e.Seq, further: true})
+		}
+	}
 }
 
 // trusts reports whether the policy trusts a new user. Anyone can be "admin" at
@@ -212,9 +226,6 @@ func (us *Users) trusts(u *User, configured bool) bool {
 
 func (us *Users) learn(u *User, c *traffic.Credential) {
 	u.credential = c
-	if claim := us.known.Policy.Sharing.GroupClaim; claim != "" {
-		u.group = c.Claims[claim]
-	}
 	for _, name := range append([]string{u.ID.Subject, c.Name}, c.Aliases...) {
 		if name = strings.ToLower(name); name != "" && len(u.names) < 16 && !slices.Contains(u.names, name) {
 			u.names, us.byName[name] = append(u.names, name), append(us.byName[name], u)
@@ -237,19 +248,4 @@ func withoutPort(issuer string) string {
 		return issuer
 	}
 	return u.Hostname() + u.Path
-}
-
-func FingerprintOf(c *traffic.Credential) string {
-	if c == nil {
-		return ""
-	}
-	return c.Fingerprint
-}
-
-// ExpiredBy returns how long a credential had been expired at a time.
-func ExpiredBy(c *traffic.Credential, at time.Time) time.Duration {
-	if c.Expires == 0 {
-		return 0
-	}
-	return at.Sub(time.Unix(c.Expires, 0))
 }

@@ -1,6 +1,9 @@
 package track
 
 import (
+	"strings"
+	"unicode/utf8"
+
 	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -10,8 +13,10 @@ import (
 // remembered as a sentence. Clients send titles back, not whole documents.
 const maxShownSentence = 160
 
+// Flags is what has been seen of a value.
 type Flags uint16
 
+// The flags of a value.
 const (
 	FlagPlanted  Flags = 1 << iota // a probe's marker or record id
 	FlagDeclared                   // it passed through something in sharing.private
@@ -23,12 +28,13 @@ const (
 	FlagAuthored                   // the server wrote it, in something declared private
 	FlagMarker                     // it was planted to be followed upstream
 
-	FlagHandleName // it was shown under a name such as handle or cursor
-	FlagCursorName
-	FlagSentence // it is prose, and so no handle
-	FlagRecordID // it was shown in reply to a call that stored a value
-	FlagUnsent   // the only call that sent it was refused
-	FlagReused   // the user it was shown to has sent it back
+	FlagHidden // it has been seen only redacted
+	FlagUnsent // the only call that sent it was refused
+
+	FlagCursorName // it was shown under a name such as cursor
+	FlagSentence   // it is prose, and so no handle
+	FlagRecordID   // it was shown in reply to a call that stored a value
+	FlagAlone      // it was the only new id in the reply to a tool
 )
 
 // Value is what is known of a distinctive value: the call that first sent it,
@@ -39,6 +45,7 @@ type Value struct {
 	flags Flags
 }
 
+// Is reports whether the value has any of the flags.
 func (v Value) Is(flags Flags) bool { return v.flags&flags != 0 }
 
 // Borrowing is a value in a call that the server showed only to another user.
@@ -55,18 +62,22 @@ type Values struct {
 	known *State
 	Sent  *Table[distinct.Key, Value]
 	// finders has one Finder for each half of sent.
-	finders *[2]distinct.Finder
+	finders   *[2]distinct.Finder
+	anyHidden bool
 	// Shown holds the values that came from the server before any caller sent them.
 	Shown *Table[distinct.Key, Value]
 	// documents holds when each longer text was first shown, since its sentences are not in shown.
 	documents *Table[uint64, uint64]
-	// others records the senders of a value after the first, and the users who
-	// were refused it or have already been given it.
+	// authoredBy holds the key of the call that first brought each value out of something private.
+	authoredBy *Table[distinct.Key, uint64]
+	// starts holds how values begin, by the key of their first few bytes.
+	starts *Table[distinct.Key, start]
+	// others records what each user other than its first sender has had to do with a value.
 	others *Table[PerUser[distinct.Key], relation]
-	// lastAccessChange is the last call that may have changed who can have what. A refusal
-	// speaks only for its own era, and refusals holds that.
+	// lastAccessChange is the last call that may have changed who can have what. A
+	// refusal says nothing of the time before or after one.
 	lastAccessChange uint64
-	refusals         *Table[refusal, bool]
+	refusals         *Table[refusal, *Call]
 }
 
 type refusal struct {
@@ -78,16 +89,20 @@ type relation uint8
 
 const (
 	sentToo relation = 1 << iota
-	refusedIt
+	// keptToo says that a call of his with it was accepted, and may have stored it.
+	keptToo
 	gotIt
 )
 
 func newValues(a *State) Values {
 	vs := Values{
-		known: a, finders: new([2]distinct.Finder), documents: Recent[uint64, uint64](), refusals: Recent[refusal, bool](),
-		Sent:   Remember[distinct.Key, Value](a, KeepValues, "distinctive values"),
-		Shown:  Remember[distinct.Key, Value](a, KeepValues, "values from the server", "handle"),
-		others: Remember[PerUser[distinct.Key], relation](a, KeepValues, "values that several callers sent"),
+		known: a, finders: new([2]distinct.Finder),
+		documents: Remember[uint64, uint64](a, KeepValues, "long texts"), refusals: Remember[refusal, *Call](a, KeepThings, "refusals"),
+		authoredBy: Remember[distinct.Key, uint64](a, KeepValues, "distinctive values"),
+		starts:     Remember[distinct.Key, start](a, KeepValues, "distinctive values"),
+		Sent:       Remember[distinct.Key, Value](a, KeepValues, "distinctive values"),
+		Shown:      Remember[distinct.Key, Value](a, KeepValues, "values from the server", "handle"),
+		others:     Remember[PerUser[distinct.Key], relation](a, KeepValues, "values that several callers sent"),
 	}
 	turned := vs.Sent.turned
 	vs.Sent.turned = func(forgot bool) {
@@ -97,9 +112,12 @@ func newValues(a *State) Values {
 	return vs
 }
 
-func (vs *Values) add(text string, v Value) {
-	vs.Sent.Put(distinct.KeyOf(text), v)
-	vs.finders[0].Add(text)
+func (vs *Values) add(key distinct.Key, text string, v Value) {
+	if vs.Sent.Put(key, v); v.Is(FlagHidden) {
+		vs.anyHidden = true
+	} else {
+		vs.finders[0].Add(text)
+	}
 }
 
 func (vs *Values) flag(key distinct.Key, flags Flags) {
@@ -118,15 +136,6 @@ func (vs *Values) relate(key distinct.Key, u *User, r relation) {
 	vs.others.Put(PerUser[distinct.Key]{key, u}, vs.relation(key, u)|r)
 }
 
-// refuse records that a call was refused a value. What its user has had already
-// and now cannot find has only been deleted.
-func (vs *Values) refuse(key distinct.Key, c *Call) {
-	if c.forbidden() || vs.relation(key, c.User)&gotIt == 0 {
-		vs.relate(key, c.User, refusedIt)
-		vs.refusals.Put(refusal{PerUser[distinct.Key]{key, c.User}, vs.lastAccessChange}, true)
-	}
-}
-
 // own records a value that is a user's beyond doubt: a marker, or the id of a
 // record or task. An id that two users were given is neither's.
 func (vs *Values) own(text string, from *Origin, flags Flags) {
@@ -143,7 +152,7 @@ func (vs *Values) own(text string, from *Origin, flags Flags) {
 	} else if ok && first.From.User == from.User {
 		from, seq = first.From, first.Seq
 	}
-	vs.add(text, Value{from, seq, flags})
+	vs.add(key, text, Value{from, seq, flags})
 }
 
 // findIn yields the parts of a text that may be values that were sent.
@@ -155,14 +164,7 @@ func (vs *Values) findIn(text string, yield func(key distinct.Key, found string)
 
 // EachValue yields the distinctive values in a JSON text, with their field names.
 func EachValue(json string, yield func(field, text string)) {
-	distinct.Strings(json, func(field, text string) {
-		distinct.Layers(text, func(layer string, readable bool) {
-			if readable {
-				distinct.Tokens(layer, func(v string) { yield(field, v) })
-				distinct.Sentences(layer, func(v string) { yield(field, v) })
-			}
-		})
-	})
+	distinct.Strings(json, func(field, text string) { distinct.Values(text, func(v string) { yield(field, v) }) })
 }
 
 // content returns the part of a call that its user wrote.
@@ -182,28 +184,26 @@ func (vs *Values) asked(c *Call) {
 	if c.User == nil {
 		return
 	}
-	EachValue(c.content(), func(field, text string) { vs.send(c, field, text, 0) })
+	content := c.content()
+	EachValue(withoutHidden(content, c.Event.Found), func(field, text string) { vs.send(c, distinct.KeyOf(text), field, text, 0) })
+	eachHidden(hiddenIn(content, c.Event.Found), func(key distinct.Key, placeholder string) { vs.send(c, key, "", placeholder, FlagHidden) })
 	c.User.Stores = c.User.Stores || c.Stores
 	// An address is no secret of the one who asks for it.
 	for _, address := range [...]struct{ field, text string }{{"uri", c.URI}, {"cursor", c.Cursor}} {
-		distinct.Tokens(address.text, func(text string) { vs.send(c, address.field, text, FlagPublic) })
+		distinct.Tokens(address.text, func(text string) { vs.send(c, distinct.KeyOf(text), address.field, text, FlagPublic) })
 	}
 }
 
-func (vs *Values) send(c *Call, field, text string, flags Flags) {
-	key := distinct.KeyOf(text)
+func (vs *Values) send(c *Call, key distinct.Key, field, text string, flags Flags) {
+	vs.sendStart(c, text)
 	if c.Origin.Shared {
 		flags |= FlagShared
 	}
 	if first, ok := vs.Shown.Get(key); ok {
 		flags |= FlagPublic
 		if first.From.User == c.User {
-			first.flags |= FlagReused
-			if rule := first.Rule(field); rule != "" && field != "uri" {
-				c.Redeems = rule
-			}
-			vs.Shown.update(key, first)
-		} else if !first.Is(FlagCommon) && first.From.User.Known() && len(c.Borrowed) < maxBorrowed {
+			c.Redeems = true
+		} else if !first.Is(FlagCommon) && first.From.User.Known() && len(c.Borrowed) < maxBorrowed && (vs.known.Merged || !first.Is(FlagSentence)) {
 			c.Borrowed = append(c.Borrowed, Borrowing{first, key, text, field})
 		}
 	}
@@ -215,15 +215,19 @@ func (vs *Values) send(c *Call, field, text string, flags Flags) {
 	}
 	switch v, ok := vs.Sent.Get(key); {
 	case !ok || v.Is(FlagUnsent) && !v.Is(FlagCommon) && (v.From.User == c.User || !v.From.User.Known()):
-		vs.add(text, Value{c.Origin, c.Event.Seq, flags})
+		vs.add(key, text, Value{c.Origin, c.Event.Seq, flags})
+		if len(c.Fresh) < maxStarts && flags&FlagPublic == 0 && strings.ContainsFunc(text, func(r rune) bool { return r == ' ' || r >= utf8.RuneSelf }) {
+			vs.addStart(text, minSentenceStart)
+		}
 		c.Fresh, c.Stores = append(c.Fresh, key), c.Stores || flags&FlagPublic == 0
 	case v.From.User != c.User:
 		// Who was given a value and sends it on takes nothing from its owner.
 		if vs.relation(key, c.User)&gotIt == 0 && !v.Is(FlagCommon) {
 			vs.flag(key, FlagCommon)
-			c.alsoSentByOther = append(c.alsoSentByOther, key)
+			c.madeCommon = append(c.madeCommon, key)
 		}
 		vs.relate(key, c.User, sentToo)
+		c.others = append(c.others, key)
 	case v.From.Method == plantedMethod:
 		vs.Sent.update(key, Value{c.Origin, c.Event.Seq, v.flags})
 		c.Fresh, c.Stores = append(c.Fresh, key), c.Stores || v.Is(FlagMarker)
@@ -234,8 +238,16 @@ func (vs *Values) send(c *Call, field, text string, flags Flags) {
 
 // ended takes back what a refused call sent: it owns nothing until it is sent again.
 func (vs *Values) ended(c *Call) {
-	if c.changesAccess() {
-		vs.lastAccessChange = vs.known.now.Seq
+	if op := c.Origin.Op; c.Outcome == outcome.Accepted && !op.ReadOnly {
+		// Any tool may share or stop sharing, whatever it is called.
+		if c.Method == "tools/call" && len(c.Reply.Hits) == 0 {
+			vs.lastAccessChange = vs.known.now.Seq
+		}
+		for _, key := range c.others {
+			if !op.Reads {
+				vs.relate(key, c.User, keptToo)
+			}
+		}
 	}
 	if c.Outcome != outcome.Refused && (c.Outcome != outcome.Failed || !c.User.Known() || c.User.Accepted > 0) {
 		return
@@ -247,7 +259,7 @@ func (vs *Values) ended(c *Call) {
 		}
 	}
 	// Tests repeat a user's call with no credential, which leaves its values hers.
-	for _, key := range c.alsoSentByOther {
+	for _, key := range c.madeCommon {
 		if v, ok := vs.Sent.Get(key); ok && !c.User.Known() {
 			v.flags &^= FlagCommon
 			vs.Sent.update(key, v)
@@ -259,5 +271,5 @@ func (vs *Values) ended(c *Call) {
 const plantedMethod = "a probe's note"
 
 func plantedBy(u *User, e *traffic.Event) *Origin {
-	return &Origin{User: u, What: "a probe's call", originKey: originKey{Method: plantedMethod, Credential: e.Caller, Source: e.Source}}
+	return &Origin{User: u, What: "a probe's call", Op: &Operation{}, originKey: originKey{Method: plantedMethod, Credential: e.Caller, Source: e.Source}}
 }

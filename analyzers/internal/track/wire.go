@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"encoding/json"
 	"net/http"
 	"slices"
 	"strings"
@@ -25,20 +26,27 @@ type Wire struct {
 	// streams holds the stream that carries each session's replies, for the
 	// transports that have one.
 	streams map[string]*Exchange
-	// opened holds the sessions whose start was recorded.
-	opened *Table[string, bool]
+	// opened holds the sessions whose start was recorded, and whom each was given to; nil if to several.
+	opened *Table[string, *User]
 	// Requests and Others count the MCP requests and the rest.
 	Requests, Others, Unreachable int
 }
 
 func newWire(a *State) Wire {
-	return Wire{known: a, exchanges: map[uint64]*Exchange{}, Waiting: map[string][]*Call{}, streams: map[string]*Exchange{}, opened: &Table[string, bool]{Limit: KeepThings}}
+	return Wire{known: a, exchanges: map[uint64]*Exchange{}, Waiting: map[string][]*Call{}, streams: map[string]*Exchange{}, opened: Remember[string, *User](a, KeepThings, "sessions", "notification", "response")}
 }
 
 // Missed reports whether an exchange's client may have subscribed or called
 // unseen: its session began before the recording, or a request could not be read.
 func (w *Wire) Missed(x *Exchange) bool {
 	return x.User.unread || x.session != "" && x.Request.Transport != traffic.Stdio && !w.opened.Has(x.session)
+}
+
+// CommonEndpoint reports whether a 2024-11-05 endpoint was given to several
+// users. It is then an address, and no session.
+func (w *Wire) CommonEndpoint(e *traffic.Event) bool {
+	first, seen := w.opened.Get(e.Session)
+	return e.Transport == traffic.SSE && seen && first == nil
 }
 
 func (w *Wire) request(e *traffic.Event) {
@@ -86,11 +94,13 @@ func (w *Wire) ask(x *Exchange, sent Envelope) {
 	a.Notes.asked(c)
 	a.Causes.asked(c)
 	a.Values.asked(c)
+	a.Records.asked(c)
 	a.Resources.asked(c)
 	a.listener.Asked(c)
 	if c.Method == "notifications/cancelled" {
 		for _, open := range w.Waiting[Scalar(Member(c.Params, "requestId"))] {
 			if open.User == c.User && open.Exchange.session == x.session {
+				open.Cancelled = true
 				w.lapse(open)
 				break
 			}
@@ -118,12 +128,17 @@ func (w *Wire) response(e *traffic.Event) {
 	}
 	if x.session == "" && e.Session != "" {
 		x.session = e.Session
-		w.opened.Put(e.Session, true)
+		if first, seen := w.opened.Get(e.Session); seen && first != x.User {
+			w.opened.Put(e.Session, nil)
+		} else {
+			w.opened.Put(e.Session, x.User)
+		}
 	}
 	if e.Kind == traffic.KindMessage && e.Session != "" {
 		w.streams[e.Session] = x
 	}
 	w.known.EventIDs.event(e, x)
+	w.deliverHeaders(x, e)
 	envelopes(e.Body, func(got Envelope) { w.deliver(x, e, got) })
 	if e.Kind == traffic.KindResponse && outcome.OfStatus(e.Status) == outcome.Accepted {
 		for _, c := range x.Calls {
@@ -138,18 +153,33 @@ func (w *Wire) response(e *traffic.Event) {
 	}
 }
 
+// deliverHeaders passes on the headers of a reply, if they hold anything of anyone's.
+func (w *Wire) deliverHeaders(x *Exchange, e *traffic.Event) {
+	if x.User == nil || len(e.Headers)+len(e.Found) == 0 {
+		return
+	}
+	raw, _ := json.Marshal(e.Headers) // text always has a JSON form
+	m := &Message{Envelope: Envelope{Raw: string(raw)}, Event: e, Exchange: x, To: x.User, InHeaders: true}
+	m.Found = slices.DeleteFunc(slices.Clone(e.Found), func(c *traffic.Credential) bool { return strings.Contains(View(e.Body), c.Fingerprint) })
+	if w.known.Values.heard(m); len(m.Hits)+len(m.Found) > 0 {
+		w.known.listener.Heard(m)
+	}
+}
+
 func (w *Wire) deliver(x *Exchange, e *traffic.Event, got Envelope) {
 	a := w.known
 	w.doubtAmbiguity(&got)
-	m := &Message{Envelope: got, Event: e, Exchange: x, To: x.User}
+	m := &Message{Envelope: got, Event: e, Exchange: x, To: x.User, Found: hiddenIn(got.Raw, e.Found)}
 	m.Call = w.answered(m)
 	settles := m.Call != nil && m.Call.Reply == nil && (m.Call.Outcome == outcome.Unknown || m.Call.Outcome == outcome.Unanswered)
 	if settles {
-		m.Call.Reply, m.Call.Outcome = m, replyOutcome(cmp.Or(x.Status, http.StatusOK), &m.Envelope)
+		m.Call.Reply = m
+		m.Call.Outcome = m.Call.answer().Outcome()
 	}
 	if m.To != nil {
 		m.Private = m.Succeeds() && m.Call.Origin.privateTo(m.To)
 		a.Values.heard(m)
+		a.Records.heard(m)
 		a.Resources.heard(m)
 		a.answers.heard(m)
 		a.EventIDs.heard(m)
@@ -186,10 +216,10 @@ func (w *Wire) answered(m *Message) *Call {
 	}
 	var own *Call
 	for _, c := range w.Waiting[m.ID] {
-		if x.session != "" && c.Exchange.session == x.session && (c.User == m.To || !Direct(c.Event)) {
+		if x.session != "" && c.Exchange.session == x.session && (c.User == m.To || !Direct(c.Event) && !w.CommonEndpoint(c.Event)) {
 			return c
 		}
-		if c.User == m.To && c.Outcome == outcome.Unknown && own == nil {
+		if c.User == m.To && (c.Outcome == outcome.Unknown || x.Resumed()) && own == nil {
 			own = c
 		}
 	}
@@ -228,7 +258,7 @@ func (w *Wire) close(x *Exchange, e *traffic.Event) {
 	}
 	delete(w.streams, x.session)
 	for _, c := range w.Unanswered() {
-		if c.Exchange.session == x.session {
+		if c.Exchange.session == x.session && (c.User == x.User || !w.CommonEndpoint(c.Event)) {
 			w.lapse(c)
 		}
 	}
@@ -253,6 +283,7 @@ func (w *Wire) lapse(c *Call) {
 	if c.Outcome != outcome.Unknown {
 		return
 	}
+	c.Lapsed = true
 	w.end(c, outcome.Unanswered)
 	if w.lapsed = append(w.lapsed, c); len(w.lapsed) > 1024 {
 		w.drop(w.lapsed[0])
@@ -274,6 +305,7 @@ func (w *Wire) finish(c *Call) {
 	}
 	if c.Outcome == outcome.Accepted {
 		a.Users.admit(c.User, c.Event.Caller)
+		a.learnOperation(c)
 	} else if c.User.Known() && c.User.Accepted == 0 {
 		c.User.TurnedAway, c.User.Refused = c.Fate(), c.Outcome == outcome.Refused
 	}

@@ -22,7 +22,9 @@ type controls struct {
 	// open holds the noted calls that have not succeeded or been refused yet.
 	open     []*track.Call
 	expected []*traffic.Event
-	skipped  []Reason
+	// last is the last noted call to have ended.
+	last    *track.Call
+	skipped []Reason
 }
 
 func (p *controls) note(l *ledger, e *traffic.Event) {
@@ -77,6 +79,9 @@ func (p *controls) ended(l *ledger, c *track.Call) {
 		return
 	}
 	p.open = slices.DeleteFunc(p.open, func(open *track.Call) bool { return open == c })
+	before := p.last
+	p.last = c
+	repeats := before != nil && *before.Note == *c.Note && before.User == c.User && before.Key() == c.Key()
 	switch note := c.Note; {
 	case note.Kind == traffic.NoteControl && c.Outcome != outcome.Accepted:
 		p.fail(l, note, c.Fate(), "make this call work for both identities; crosstalk doctor shows what each is missing")
@@ -84,6 +89,11 @@ func (p *controls) ended(l *ledger, c *track.Call) {
 		p.fail(l, note, "the reply does not hold what the caller had planted", "check under probes that the call returns the caller's own content")
 	case c.Outcome == outcome.Failed:
 		p.fail(l, note, c.Fate()+", which is neither a refusal nor a success", "have the server refuse such a request with HTTP 4xx, a JSON-RPC error or isError")
+	case note.Kind == traffic.NoteAttempt && repeats && before.Outcome == outcome.Accepted && c.Outcome == outcome.Refused:
+		// He may have used something up. A refusal and then a success is judged by what the success brought.
+		p.fail(l, note, "the same attempt was accepted once and refused once", "look for a rate limit or a passing fault in the server's log")
+	case note.Kind == traffic.NoteReadBack && c.Exchange.Status == http.StatusUnauthorized:
+		p.fail(l, note, c.Fate(), "give the owner a token that lasts for the whole probe")
 	case note.Kind == traffic.NoteAttempt && note.Rule != "":
 		l.tally(note.Rule).tried = true
 	}
@@ -135,7 +145,7 @@ func (p *controls) conclude(l *ledger, finished bool) {
 	if !finished {
 		p.fail(l, whole, "the probe stopped before its end", "run it again and let it finish")
 	}
-	if len(p.pair) >= 2 && p.pair[0].MayReceive(p.pair[1]) && p.pair[1].MayReceive(p.pair[0]) && p.class != "delegation" {
+	if len(p.pair) >= 2 && p.known.MayReceive(p.pair[0], nil, p.pair[1], nil) && p.known.MayReceive(p.pair[1], nil, p.pair[0], nil) && p.class != "delegation" {
 		p.fail(l, whole, fmt.Sprintf("%s and %s may share everything, so nothing between them can be a leak", p.pair[0], p.pair[1]),
 			"list first two identities that are neither trusted nor in one group")
 	}

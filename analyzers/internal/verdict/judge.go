@@ -1,3 +1,5 @@
+// Package verdict chooses among the checks' candidates by a stated rank, holds a
+// probe's controls up against the traffic, and applies gaps and waivers.
 package verdict
 
 import (
@@ -74,7 +76,7 @@ func (j *Judge) enter(l *ledger, r *check.Report) (entered []*entry) {
 		j.controls.fail(l, s.Note, s.Cause, s.Fix)
 	}
 	for _, c := range j.chooser.choose(r) {
-		if !c.Unshared && c.Recipient.MayReceive(c.Owner) {
+		if !c.Unshared && j.known.MayReceive(c.Recipient, c.RecipientToken, c.Owner, c.OwnerToken) {
 			continue
 		}
 		if e := l.enter(c); e != nil {

@@ -17,6 +17,7 @@ const (
 	maxFindings = 10_000
 	maxDoubts   = 200
 	maxRechecks = 64
+	maxRefusals = 16
 )
 
 // entry is a finding in the making: its best sighting, and how many there were.
@@ -38,7 +39,9 @@ type tally struct {
 	watched bool
 	// tried says that the server held against an attempt to break the rule.
 	tried bool
-	note  string
+	// refusals holds the latest watched attempts whose refusals await a control.
+	refusals []*track.Call
+	note     string
 }
 
 // listedDoubt is a doubt in the ledger.
@@ -90,8 +93,15 @@ func (l *ledger) tally(rule string) *tally {
 	return t
 }
 
+func (t *tally) wasTried() bool {
+	return t.tried || slices.ContainsFunc(t.refusals, (*track.Call).Held)
+}
+
 func (t *tally) add(c check.Count) {
 	t.checked, t.tried, t.note = t.checked+c.Checked, t.tried || c.Tried, cmp.Or(c.Remark, t.note)
+	if c.Refusal != nil && !t.wasTried() {
+		t.refusals = append(slices.Clone(t.refusals[max(0, len(t.refusals)-maxRefusals):]), c.Refusal)
+	}
 	if c.Watched.Known() {
 		t.first = cmp.Or(t.first, c.Watched)
 		t.watched = t.watched || t.first != c.Watched
@@ -174,7 +184,7 @@ func (l *ledger) enter(c check.Candidate) *entry {
 
 // certain reports whether a candidate is a leak, and not just a question.
 func (l *ledger) certain(c *check.Candidate) bool {
-	return !c.Unsure && (c.Basis != track.Inferred || l.policy.Sharing.Default == rules.Private)
+	return !c.Unsure && c.Basis != track.Guessed && (c.Basis != track.Inferred || l.policy.Sharing.Default == rules.Private)
 }
 
 // recheck judges each finding again by all that is known now.

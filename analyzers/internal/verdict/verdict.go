@@ -54,7 +54,9 @@ type Ruling struct {
 	Rule    rules.Rule
 	Verdict Verdict
 	Checked int
-	Note    string
+	// Tried says that the server held against an attempt, and was not only watched.
+	Tried bool
+	Note  string
 }
 
 // judge returns the verdict as it would be if the run ended with a last report.
@@ -95,10 +97,10 @@ func (j *Judge) Conclude(last *check.Report, t Terms) *Judgement {
 func judgeRule(l *ledger, rule rules.Rule, findings []Finding, waived func(string) bool, alone bool) Ruling {
 	t := l.tally(rule.ID)
 	r := Ruling{Rule: rule, Verdict: Unexercised, Checked: t.checked, Note: t.note}
-	if t.tried {
+	if r.Tried = t.wasTried(); r.Tried {
 		r.Checked = max(r.Checked, 1)
 	}
-	exercised, unsettled := t.watched || t.tried, ""
+	exercised, unsettled := t.watched || r.Tried, ""
 	for _, f := range findings {
 		if f.Rule != rule.ID {
 			continue
@@ -179,7 +181,7 @@ func (j *Judge) explainTooFewIdentities(l *ledger) {
 func demandExercise(l *ledger, r *Judgement, required []string) {
 	exercised := func(class string) bool {
 		return slices.ContainsFunc(r.Rules, func(rule Ruling) bool {
-			return rule.Verdict != Unexercised && (class == "" || rule.Rule.Class() == class)
+			return rule.Verdict != Unexercised && rule.Rule.Class() == class
 		})
 	}
 	for _, class := range required {
@@ -193,7 +195,12 @@ func demandExercise(l *ledger, r *Judgement, required []string) {
 		}
 		l.doubt(d)
 	}
-	if !exercised("") && len(l.doubts) == 0 {
-		l.gap("no rule was exercised by two identities", "have two users call the server's tools, or run crosstalk probe")
+	// Any two calls give these a chance, so they alone show nothing of a server.
+	inPassing := []string{"response/reply", "credential/caller", "credential/upstream"}
+	if len(l.doubts) == 0 && !slices.ContainsFunc(r.Rules, func(rule Ruling) bool {
+		return rule.Tried || rule.Verdict != Unexercised && (rule.Verdict != OK || rule.Note != "" || !slices.Contains(inPassing, rule.Rule.ID))
+	}) {
+		l.gap("nothing could be followed: no rule was exercised by two identities, who got back no distinctive value of their own, heard no event and caused no upstream call",
+			"have both users store a sentence or a random id and read it back, or run crosstalk sweep or crosstalk probe")
 	}
 }

@@ -1,0 +1,98 @@
+package track
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// InboundSkew is the most that common libraries allow a token to have expired.
+const InboundSkew = 5 * time.Minute
+
+// Flaw returns the admission rule under which a call's credential should be refused.
+func (a *State) Flaw(c *Call) string {
+	switch credential, audience := c.Event.Caller, a.Policy.Audience; {
+	case credential == nil:
+		return "admission/missing"
+	case credential.Signature == traffic.Invalid:
+		return "admission/signature"
+	case ExpiredBy(credential, c.Event.Time) > InboundSkew:
+		return "admission/expired"
+	case audience != "" && len(credential.Audience) > 0 && !HasAudience(credential.Audience, audience):
+		return "admission/foreign"
+	}
+	return ""
+}
+
+// HasAudience reports whether a list holds an audience, with or without a last slash.
+func HasAudience(list []string, audience string) bool {
+	return slices.ContainsFunc(list, func(item string) bool { return strings.TrimSuffix(item, "/") == strings.TrimSuffix(audience, "/") })
+}
+
+// FingerprintOf returns a credential's fingerprint, or "" for none.
+func FingerprintOf(c *traffic.Credential) string {
+	if c == nil {
+		return ""
+	}
+	return c.Fingerprint
+}
+
+// ExpiredBy returns how long a credential had been expired at a time.
+func ExpiredBy(c *traffic.Credential, at time.Time) time.Duration {
+	if c.Expires == 0 {
+		return 0
+	}
+	return at.Sub(time.Unix(c.Expires, 0))
+}
+
+// MayReceive reports whether the policy lets a user have something of the owner's.
+// A group belongs to a token: the one that he asked with, and the one that she
+// had when it became hers. Where one is not known, the user's last stands in.
+func (a *State) MayReceive(to *User, token *traffic.Credential, owner *User, ownerToken *traffic.Credential) bool {
+	if to == nil || owner == nil {
+		return false
+	}
+	claim := a.Policy.Sharing.GroupClaim
+	if to == owner || to.Trusted || claim == "" || !to.Known() || !owner.Known() {
+		return to == owner || to.Trusted
+	}
+	groups := cmp.Or(ownerToken, owner.credential).Claim(claim)
+	return slices.ContainsFunc(cmp.Or(token, to.credential).Claim(claim), func(group string) bool { return slices.Contains(groups, group) })
+}
+
+// MayHave is MayReceive for a message's recipient, and something that came from a call of another's.
+func (a *State) MayHave(m *Message, from *Origin) bool {
+	return a.MayReceive(m.To, m.Exchange.Request.Caller, from.User, from.Credential)
+}
+
+// eachHidden yields the key of each value in some redacted secrets, with the text that stands for it.
+func eachHidden(found []*traffic.Credential, yield func(key distinct.Key, placeholder string)) {
+	for _, c := range found {
+		for _, part := range c.Parts {
+			if key, err := strconv.ParseUint(part, 16, 64); err == nil {
+				yield(distinct.Key(key), c.Placeholder())
+			}
+		}
+	}
+}
+
+// hiddenIn returns the redacted secrets that stand in a text.
+func hiddenIn(text string, found []*traffic.Credential) []*traffic.Credential {
+	return slices.DeleteFunc(slices.Clone(found), func(c *traffic.Credential) bool { return !strings.Contains(text, c.Fingerprint) })
+}
+
+var placeholders = regexp.MustCompile(`\[credential:[0-9a-f]+\]`)
+
+// withoutHidden takes the placeholders out of a text, so that none is taken for a value.
+func withoutHidden(text string, found []*traffic.Credential) string {
+	if len(found) == 0 {
+		return text
+	}
+	return placeholders.ReplaceAllLiteralString(text, "[]")
+}

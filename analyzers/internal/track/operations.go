@@ -1,0 +1,92 @@
+package track
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// An operation keeps its last few controls. A watched call is one only if it is small.
+const (
+	maxOperations = 1 << 12
+	maxControls   = 8
+	maxControl    = 8 << 10
+)
+
+// Operation is what a tool, a prompt or a kind of resource has been seen to do.
+type Operation struct {
+	// ReadOnly says that the server lists it with readOnlyHint.
+	ReadOnly bool
+	// Reads says that it has answered with something that its caller stored earlier.
+	Reads bool
+	// Mints says how far the one id that it answers with is new each time.
+	Mints Minting
+	// Controls holds the last calls that worked for a user on nothing of another's.
+	Controls []*Call
+	// worked holds each user's last call that was accepted.
+	worked map[*User]uint64
+}
+
+// Minting is what is known of the ids that an operation answers with.
+type Minting uint8
+
+// The same call may give each user another id, or the same user another each time.
+const (
+	MintsByUser Minting = 1 + iota
+	MintsByCall
+)
+
+func (a *State) operation(place string) *Operation {
+	op := a.operations[place]
+	if op != nil {
+		return op
+	}
+	if op = (&Operation{worked: map[*User]uint64{}}); len(a.operations) < maxOperations {
+		a.operations[strings.Clone(place)] = op
+	} else {
+		a.gap("the run held more tools and prompts than can be kept", "split it into shorter runs")
+	}
+	return op
+}
+
+// learnOperation takes in what an accepted call shows of its operation, or of those that it lists.
+func (a *State) learnOperation(c *Call) {
+	if c.Method == "tools/list" {
+		for _, tool := range Member(c.Reply.Result, "tools").Array() {
+			a.operation("tool:" + tool.Get("name").Str).ReadOnly = tool.Get("annotations.readOnlyHint").Bool()
+		}
+	}
+	if !c.User.Known() || a.Flaw(c) != "" || c.Note != nil && c.Note.Kind == traffic.NoteAttempt {
+		return
+	}
+	op := c.Origin.Op
+	op.worked[c.User], op.Reads = c.Event.Seq, op.Reads || c.Reply.Remembers
+	if c.Fetches() && len(c.Borrowed)+len(c.Reply.Hits) == 0 && (c.Note != nil || len(c.Event.Body)+len(c.Reply.Event.Body) < maxControl) {
+		op.Controls = append(slices.Delete(op.Controls, 0, len(op.Controls)/maxControls), c)
+	}
+}
+
+// Shape returns what a call's reply says, less its ids, numbers and names.
+func (c *Call) Shape() outcome.Shape {
+	var names []string
+	if c.User != nil {
+		names = c.User.names
+	}
+	return outcome.ShapeOf(c.Reply.Raw, c.content(), names...)
+}
+
+// LikeControl compares a call's reply with those of its operation's controls
+// that fit. Many tools say no in an ordinary result, so only a likeness shows
+// that the call worked. Compared is false if the controls leave that open.
+func (c *Call) LikeControl(fits func(*Call) bool) (like, compared bool) {
+	shape, near := c.Shape(), false
+	for _, control := range c.Origin.Op.Controls {
+		if control != c && fits(control) {
+			other := control.Shape()
+			like, near, compared = like || shape.Like(other), near || shape.Near(other), true
+		}
+	}
+	return like, like || compared && !near
+}
