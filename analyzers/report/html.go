@@ -33,7 +33,7 @@ var (
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"basis": basisText, "counted": counted, "doubt": doubtText, "party": partyName, "route": route,
+		"basis": basisText, "howKnown": howKnown, "counted": counted, "doubt": doubtText, "party": partyName, "route": route,
 		"round": roundText, "rule": catalogued, "times": times, "upper": upper, "waiver": waiverText,
 		"number": number[int], "events": number[uint64], "scope": func() string { return scopeText },
 	}).ParseFS(pageTemplates, "page/*.html"))

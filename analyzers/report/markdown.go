@@ -169,7 +169,7 @@ func (m *markdown) rules(run outline) {
 		if rule.Verdict != analyzers.OK {
 			verdict = "**" + verdict + "**"
 		}
-		m.row(joined(" ", code(rule.ID), prose(rule.XID)), verdict, number(rule.Checked), prose(rule.Note))
+		m.row(joined(" ", code(rule.ID), prose(rule.XID)), verdict, number(rule.Checked), prose(joined("; ", howKnown(rule), rule.Note)))
 	}
 }
 

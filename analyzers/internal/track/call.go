@@ -9,11 +9,12 @@ import (
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
-// MaxSearched is the size up to which a request is searched once for each of a
-// reply's values, and maxBorrowed how many of its values may be handles.
+// A request is compared with another up to MaxSearched bytes, and searched anew for
+// each value of its reply up to maxSearchedAgain. So many of its values may be handles.
 const (
-	MaxSearched = 16 << 10
-	maxBorrowed = 32
+	MaxSearched      = 16 << 10
+	maxSearchedAgain = 2 << 10
+	maxBorrowed      = 32
 )
 
 // Exchange is one HTTP request and all that came back on it.
@@ -45,6 +46,8 @@ type Call struct {
 	// Fresh holds the values that this call was the first to send, others those that
 	// another user sent first, and madeCommon those of them that it made common.
 	Fresh, others, madeCommon []distinct.Key
+	// held holds the tracked values in a large call, once a reply has needed them.
+	held map[distinct.Key]bool
 	// Stores says that a fresh one is its user's own, not one that the server showed.
 	Stores bool
 	// Borrowed holds the values in it that the server showed only to someone else.
@@ -85,9 +88,6 @@ func (c *Call) Attempts(class string) string {
 	}
 	return c.Note.Rule
 }
-
-// sends reports whether a call may hold some text. A large one is not searched.
-func (c *Call) sends(text string) bool { return len(c.Raw) > MaxSearched || outcome.Holds(c.Raw, text) }
 
 // Key is the same for calls that ask the same thing.
 func (c *Call) Key() uint64 {

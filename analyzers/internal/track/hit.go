@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -214,10 +215,10 @@ func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer stri
 	if m.To.Known() && vs.relation(key, m.To)&excuse != 0 {
 		return true
 	}
-	if c := m.Exchange.Calls[0]; m.InHeaders && c.sends(text) {
+	if c := m.Exchange.Calls[0]; m.InHeaders && vs.inCall(c, key, text) {
 		return true
 	}
-	if c := m.Call; c != nil && (slices.Contains(c.others[:min(len(c.others), maxBorrowed)], key) || c.sends(text) && len(c.Raw) <= MaxSearched || v.Is(FlagAddress) && (c.Origin.Op == v.From.Op || c.Stores && v.Is(FlagPlanted|FlagTask))) {
+	if c := m.Call; c != nil && (vs.inCall(c, key, text) || v.Is(FlagAddress) && (c.Origin.Op == v.From.Op || c.Stores && v.Is(FlagPlanted|FlagTask))) {
 		return true
 	}
 	if v.Is(FlagPlanted) {
@@ -235,6 +236,26 @@ func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer stri
 	distinct.Tokens(near, within)
 	distinct.Sentences(near, within)
 	return echo
+}
+
+// inCall reports whether a call holds a value, or the start of it, in any
+// encoding. A large call is read once, however many values its reply has.
+func (vs *Values) inCall(c *Call, key distinct.Key, text string) bool {
+	if len(c.Raw) <= maxSearchedAgain || strings.HasPrefix(text, "[") {
+		return outcome.Holds(c.Raw, text)
+	}
+	if c.held == nil {
+		c.held = map[distinct.Key]bool{}
+		distinct.Strings(c.Raw, func(_, text string) {
+			distinct.Layers(text, func(layer string, _ bool) {
+				vs.findIn(layer, func(key distinct.Key, _ string) {
+					s, _ := vs.starts.Get(key)
+					c.held[key], c.held[s.whole] = true, true
+				})
+			})
+		})
+	}
+	return c.held[key]
 }
 
 // exit is the tool or resource through which a message left the server.

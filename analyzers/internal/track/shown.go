@@ -47,7 +47,7 @@ func (vs *Values) unasked(m *Message, s sighting, first Value) bool {
 	if asked := sent && v.From.User == m.To || vs.relation(s.key, m.To)&sentToo != 0; m.Call == nil || !asked {
 		return m.Call != nil
 	}
-	return (m.Call.Origin.Site == first.From.Site || strings.HasSuffix(m.Call.Method, "/list")) && !m.Call.sends(s.text)
+	return (m.Call.Origin.Site == first.From.Site || strings.HasSuffix(m.Call.Method, "/list")) && !vs.inCall(m.Call, s.key, s.text)
 }
 
 // ownedByAnother reports whether a message that holds the value is itself a
