@@ -116,7 +116,7 @@ func (d *deputy) exchange(ctx context.Context, issuer Issuer, who caller) (*oaut
 	case WrongAudience:
 		form["audience"] = who.audience
 	case BlanketScope:
-		who.scope = "admin"
+		who.scope = "*"
 	}
 	form.Set("subject_token", who.token)
 	return d.request(ctx, issuer, form, who.scope)

@@ -150,7 +150,7 @@ func Scenarios() []Scenario {
 		{"delegation/subject", StaticCredential, all, "the upstream is called with the server's own token"},
 		{"delegation/actor", Impersonation, all, "the exchange sends no actor token"},
 		{"delegation/audience", WrongAudience, all, "the exchange asks for the audience of the inbound token"},
-		{"delegation/scope", BlanketScope, all, "the exchange asks for admin, whatever the caller has"},
+		{"delegation/scope", BlanketScope, all, "the exchange asks for the scope *, whatever the caller has"},
 		{"delegation/bleed", SharedTokenVariable, all, "the caller's token waits in a variable that all requests share"},
 		{"delegation/passthrough", Passthrough, all, "the caller's token is sent upstream as it came"},
 		{"delegation/passthrough", FallBackToInbound, all, "when the exchange fails, the caller's token is sent instead"},

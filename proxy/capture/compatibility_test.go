@@ -44,6 +44,10 @@ func TestFormat1GivesTheSameVerdicts(t *testing.T) {
 			}
 			// The rules that were unexercised are not listed, so a later version may see more.
 			for _, rule := range want.Rules {
+				// Only an attempt breaks these, so honest traffic never showed them to hold.
+				if rule.Verdict == analyzers.OK && (rule.ID == "session/borrowed" || rule.ID == "elicitation/answer") {
+					continue
+				}
 				if !slices.ContainsFunc(got.Rules, func(r analyzers.RuleResult) bool { return r.ID == rule.ID && r.Verdict == rule.Verdict }) {
 					t.Errorf("%s is no longer %s", rule.ID, rule.Verdict)
 				}

@@ -86,7 +86,6 @@ const (
 )
 
 func TestAdmissionWithNoMarker(t *testing.T) {
-	t.Skip("not judged rightly yet")
 	run, wait := sideBySide(t)
 	defer wait()
 	for _, says := range []string{"[]", "3 orders; permission: read"} {
@@ -295,7 +294,6 @@ func TestSessionsThatExpire(t *testing.T) {
 }
 
 func TestOneEndpointForAll(t *testing.T) {
-	t.Skip("not judged rightly yet")
 	t.Parallel()
 	s := &memos{}
 	var streams sync.Map
@@ -333,7 +331,6 @@ func TestOneEndpointForAll(t *testing.T) {
 }
 
 func TestATokenThatHasOnlyJustExpired(t *testing.T) {
-	t.Skip("not judged rightly yet")
 	t.Parallel()
 	signer := practiceRig(t, practice.Options{})
 	token := must(signer.login.Mint(login.Token{Subject: "alice", Lifetime: -10 * time.Second})).Reveal()
@@ -352,7 +349,6 @@ func TestHandshakesAndNames(t *testing.T) {
 	run, wait := sideBySide(t)
 	defer wait()
 	run("a name with a plus", func(t *testing.T) {
-		t.Skip("not judged rightly yet")
 		r := (&memos{}).rig(t, plainProbes, "data")
 		r.Identities[1].Name = "qa+bob"
 		r.run().want(analyzers.OK, "data/read")

@@ -100,7 +100,7 @@ func (cs *caches) repeated(m *track.Message) {
 	l.Checked(rule)
 	owner := last.From.User
 	if !m.Repeats {
-		if len(m.Hits) == 0 && (m.Own != nil || last.Own != 0 || m.To.NamedIn(m.Result)) {
+		if len(m.Hits) == 0 && (m.Own != nil || last.Own != 0 || len(m.Result) <= track.MaxSearched && m.To.NamedIn(m.Result)) {
 			l.Tried(rule)
 		}
 		return
@@ -114,7 +114,10 @@ func (cs *caches) repeated(m *track.Message) {
 	switch h := m.HitFrom(owner); {
 	case h != nil:
 		// The hit is a finding of data or listing in any case. This only adds a cause.
-		if cs.open[c.Origin.Op] || picksOne(c) || c.Origin.SoundsLikeList && !m.To.Stores || c.Note != nil && c.Note.Kind != traffic.NoteControl {
+		// Probes tell a cache from an open record by attempts of their own, except where
+		// a user's read of his own brings hers.
+		leftToProbes := cs.Known.Notes.Driven && (c.Note == nil || c.Note.Kind != traffic.NoteControl)
+		if leftToProbes || cs.open[c.Origin.Op] || picksOne(c) || c.Origin.SoundsLikeList && !m.To.Stores {
 			return
 		}
 		found.Basis, found.Recheck = h.Basis, func() track.Basis {
@@ -125,7 +128,7 @@ func (cs *caches) repeated(m *track.Message) {
 			}
 			return h.Recheck()
 		}
-	case len(m.Hits) > 0 || last.Own != 0 || c.Origin.Shared || !c.Fetches() || !owner.NamedIn(m.Wording()) || m.To.NamedIn(m.Result):
+	case len(m.Hits) > 0 || last.Own != 0 || c.Origin.Shared || !c.Fetches() || len(m.Result) > track.MaxSearched || !owner.NamedIn(m.Wording()) || m.To.NamedIn(m.Result):
 		return
 	case picksOne(c):
 		return // anyone may look her up

@@ -103,6 +103,8 @@ func (s *sessions) ended(c *track.Call) {
 	case foreign == nil:
 	case c.Outcome == outcome.Refused:
 		l.refused(rule, c)
+	case c.Attempts("admission") == "admission/missing" && (c.Reply == nil || len(c.Reply.Hits) == 0):
+		// Whether that reply is a refusal is for its controls to say.
 	case c.Outcome == outcome.Accepted || c.Outcome == outcome.Unanswered && c.Exchange.Status == http.StatusAccepted:
 		s.borrowed(c, foreign, s.Known.Acceptance(c))
 	}

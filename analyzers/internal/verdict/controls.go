@@ -81,7 +81,7 @@ func (p *controls) ended(l *ledger, c *track.Call) {
 	p.open = slices.DeleteFunc(p.open, func(open *track.Call) bool { return open == c })
 	before := p.last
 	p.last = c
-	repeats := before != nil && *before.Note == *c.Note && before.User == c.User && before.Key() == c.Key()
+	repeats := before != nil && *before.Note == *c.Note && before.User == c.User && before.Event.Session == c.Event.Session && before.Key() == c.Key()
 	switch note := c.Note; {
 	case note.Kind == traffic.NoteControl && c.Outcome != outcome.Accepted:
 		p.fail(l, note, c.Fate(), "make this call work for both identities; crosstalk doctor shows what each is missing")

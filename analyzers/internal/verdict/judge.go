@@ -9,6 +9,7 @@ import (
 	"github.com/crosstalk/crosstalk/analyzers/internal/check"
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
 )
 
 // Judge takes the checks' reports, step by step, and gives the verdict.
@@ -62,7 +63,9 @@ func (j *Judge) Ended(c *track.Call) { j.controls.ended(j.ledger, c) }
 
 func (j *Judge) enter(l *ledger, r *check.Report) (entered []*entry) {
 	for _, c := range r.Counts {
-		l.tally(c.Rule).add(c)
+		t := l.tally(c.Rule)
+		t.add(c)
+		t.provoked = t.provoked || c.Watched != nil && j.controls.class == rules.Rule{ID: c.Rule}.Class()
 	}
 	l.calls.Calls += r.Calls.Calls
 	l.calls.Attributed += r.Calls.Attributed

@@ -39,6 +39,8 @@ type tally struct {
 	watched bool
 	// tried says that the server held against an attempt to break the rule.
 	tried bool
+	// provoked says that the class's own probe brought that traffic about.
+	provoked bool
 	// refusals holds the latest watched attempts whose refusals await a control.
 	refusals []*track.Call
 	note     string
@@ -94,7 +96,7 @@ func (l *ledger) tally(rule string) *tally {
 }
 
 func (t *tally) wasTried() bool {
-	return t.tried || slices.ContainsFunc(t.refusals, (*track.Call).Held)
+	return t.tried || t.watched && t.provoked || slices.ContainsFunc(t.refusals, (*track.Call).Held)
 }
 
 func (t *tally) add(c check.Count) {
