@@ -70,7 +70,8 @@ const (
 	Unreachable Cause = "unreachable" // no connection to the server could be made
 )
 
-// Event is one thing that a tap saw. It holds no secret, and nobody changes it
+// Event is one thing that a tap saw. It holds no secret that the recorder
+// could recognise, and nobody changes it
 // once it is recorded.
 type Event struct {
 	// Seq is the event's place in the stream, from 1.
