@@ -168,6 +168,20 @@ func TestCredentialTablesAreBounded(t *testing.T) {
 	}
 }
 
+func TestCredentialTablesAreBoundedInBytes(t *testing.T) {
+	const size = 1 << 20
+	claims := map[string]string{"sub": strings.Repeat("x", size)}
+	enc, dec := newEncoder(), decoder{}
+	for i := range 3 * readerWindowBytes / size {
+		enc.buf = enc.buf[:0]
+		enc.define(&credential{Fingerprint: fmt.Sprint(i), Claims: claims})
+		dec.line(enc.buf)
+	}
+	if written, read := len(enc.defined), len(dec.recent)+len(dec.older); written > writerWindowBytes/size || read > 2*readerWindowBytes/size || read < written {
+		t.Errorf("the writer holds %d MiB of credentials, the reader %d", written, read)
+	}
+}
+
 func TestUnknownKeysAndOtherOrdersAreRead(t *testing.T) {
 	events := run(epoch, time.Second, alice, bob)
 	var file strings.Builder

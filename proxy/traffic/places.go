@@ -78,21 +78,27 @@ type field struct {
 	name string
 	// quoted is set for a key as in JSON, and inURL for a parameter of a query.
 	quoted, inURL bool
+	startsLine    bool
 }
 
 const maxName = 64
 
+// closesName has what may stand between a name and its colon, in JSON or in Markdown.
+var closesName = [256]bool{'"': true, '\'': true, '\\': true, ' ': true, '*': true, '`': true}
+
 // nameBefore returns the name that ends at end, but for quotes and spaces, and where it starts.
 func (s *search) nameBefore(end int) (f field, start int) {
 	t := s.text
-	for ; end > 0 && (t[end-1] == '"' || t[end-1] == '\\' || t[end-1] == '\'' || t[end-1] == ' '); end-- {
-		f.quoted = f.quoted || t[end-1] != ' '
+	for ; end > 0 && closesName[t[end-1]]; end-- {
+		f.quoted = f.quoted || t[end-1] == '"' || t[end-1] == '\''
 	}
 	if !endings.has(ending(t[:end])) {
 		return field{}, end
 	}
 	start = s.wordStart(end)
 	f.name, f.inURL = t[start:end], start > 0 && strings.IndexByte("?&#", t[start-1]) >= 0
+	before := strings.TrimRight(t[:start], " ")
+	f.startsLine = before == "" || strings.HasSuffix(before, "\n") || strings.HasSuffix(before, `\n`) || strings.HasSuffix(before, `"`)
 	if start > 0 && t[start-1] == ' ' && strings.ToUpper(f.name) != f.name { // as in "API key" and "page token"
 		if kind, ok := pairs[[2]string{strings.ToLower(t[s.wordStart(start-1) : start-1]), strings.ToLower(f.name)}]; ok {
 			f.kind = kind
@@ -174,7 +180,8 @@ func (s *search) skipSpaceBack(end int) int {
 
 // value reads the value that follows a name, and returns where it ends.
 func (s *search) value(f field, separator int) int {
-	at := len(s.text) - len(strings.TrimLeft(s.text[separator:], " "))
+	rest := strings.TrimPrefix(s.text[separator:], "** ") // as in Markdown's **name:** `value`
+	at := len(s.text) - len(strings.TrimPrefix(strings.TrimLeft(rest, " "), "`"))
 	if f.quoted && strings.HasPrefix(s.text[at:], "[") {
 		for more := true; more; more = strings.HasPrefix(s.text[at:], ",") {
 			next, ok := s.quotedValue(f, s.skipSpace(at+1))
@@ -260,7 +267,7 @@ func (s *search) bareValue(f field, separator, start int) int {
 		stops, f.kind = stops+"@,;:/", inQuery
 	case f.quoted:
 		stops, f.kind = stops+",", ambiguous
-	default:
+	case !f.startsLine || !s.endsLine(s.until(start, stops+".")): // unlike a line of YAML or INI
 		f.kind = ambiguous
 	}
 	value := strings.TrimRight(t[start:s.until(start, stops)], ".,;:)]}")
@@ -276,6 +283,10 @@ func (s *search) bareValue(f field, separator, start int) int {
 		s.found(start, end, value)
 	}
 	return end
+}
+
+func (s *search) endsLine(at int) bool {
+	return at == len(s.text) || strings.IndexByte("\r\n\\\"", s.text[at]) >= 0
 }
 
 // until returns where the first of the stops is. An object or a list, which has

@@ -3,12 +3,15 @@ package traffic
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
+
+	"pgregory.net/rapid"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 )
@@ -55,6 +58,8 @@ func everydaySecrets() (all []everydaySecret) {
 		"https://b.example/o?X-Amz-Expires=60&X-Amz-Signature=§", "https://b.example/o?X-Amz-Security-Token=§&a=1", "https://b.example/o?sv=2024&sig=§",
 		"https://b.example/o?Expires=1&Signature=§&Key-Pair-Id=K1", "https://b.example/o?X-Goog-Signature=§")
 	add("hunter2", `{"password":"§"}`, "DB_PASSWORD=§", "password: §", "mysql://root:§@db/app")
+	add("swordfish", "db:\n  password: §\n  host: x", "[db]\npassword = §")
+	add("*", "- **Password:** §", "**API key**: `§`")
 	add("p&ss#w0rd;x", `{"password":"§"}`, "DB_PASSWORD=§")
 	add("correct horse battery staple", `{"passphrase":"§"}`, `{"secret":"§"}`, `{"seed_phrase":"§"}`)
 	add("Schlüssel-für-2026", `{"password":"§"}`)
@@ -98,7 +103,7 @@ func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
 					t.Errorf("%q, %s: %s is not among its parts", c.text, how, value)
 				}
 			})
-			if later, _, _ := r.Body([]byte(inText("(" + c.secret + ")"))); len(c.secret) >= minSecret && string(later) != inText("("+placeholder(c.secret)+")") {
+			if later, _, _ := r.Body([]byte(inText("(" + c.secret + ")"))); !isWord(c.secret) && len(c.secret) >= minSecret && string(later) != inText("("+placeholder(c.secret)+")") {
 				t.Errorf("%q, %s: later it is %s", c.text, how, later)
 			}
 		}
@@ -119,7 +124,7 @@ func TestLookAlikesStayReadable(t *testing.T) {
 		`{"api_key":"${API_KEY}","token":"<your-token>","password":"********","secret":"{{secret}}","url":"https://a.example/?token={token}"}`,
 		`{"name":"page_token","value":"§"}`,
 		"Invalid token: expired. Wrong password: try again. Missing API key: see the docs",
-		"token = get_token()\npassword = os.environ['DB_PASSWORD']\nif token == other: pass\nsecret: string",
+		"token = get_token()\npassword = os.environ['DB_PASSWORD']\nif token == other: pass\nsecret: string\npassword = self.password",
 		"API_KEY=$OTHER_KEY PWD=/home/alice/work PUBLIC_KEY=§ MAX_TOKENS=100000000 PASSWORD_FILE=/run/secrets/db",
 		"https://a.example/list?page_token=§&$skiptoken=§&key=PROJ-123&code=US&sort_key=§ https://alice@git.example:8443/r",
 		"secret://vault/item-1234 scope token:read arn:aws:secretsmanager:eu-west-1:1:secret:prod/db",
@@ -243,4 +248,21 @@ func TestNamedValuesCannotPushOutACredential(t *testing.T) {
 	equal(t, r.Redact(opaque), placeholder(opaque))
 	r.Close()
 	equal(t, r.Count(KindGap), 0)
+}
+
+func TestAnyMixOfPiecesStaysValidAndKeepsNoKnownSecret(t *testing.T) {
+	pieces := append(strings.Fields(`password token cookie Authorization value name key api Bearer Basic : = => := " ' \ \" \\\" \n \u00e9 \ud83d %41 %2 é
+		{ } [ ] , ; & ? # @ :// -- - . < > </ ** $ sk- AKIA AIz eyJ e30 12345678901234 [credential: PRIVATE`), " ", "\n", "`", pemBegin, "PRIVATE KEY-----", generated("x", 24), opaque, aliceJWT)
+	rapid.Check(t, func(t *rapid.T) {
+		r, _ := NewRecorder(Options{})
+		defer r.Close()
+		r.Hide(NewSecret(opaque))
+		text := strings.Join(rapid.SliceOfN(rapid.SampledFrom(pieces), 1, 12).Draw(t, "pieces"), "")
+		for _, in := range []string{text, inText(text), inText(inText(text)), asJSON(map[string]any{text: []any{12345678901234, text}})} {
+			body, _, err := r.Body([]byte(in))
+			if err != nil || len(body) > 0 && !json.Valid(body) || strings.Contains(string(body), opaque) {
+				t.Fatalf("%q gives %q, %v", in, body, err)
+			}
+		}
+	})
 }
