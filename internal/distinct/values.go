@@ -244,6 +244,9 @@ func varied(value string) bool {
 // Sentences yields the sentences in a text: four words or more, or eight
 // characters of a script that is written without spaces.
 func Sentences(text string, yield func(value string)) {
+	if run(text, 0, inCode) == len(text) {
+		return // an id, or a file in base64
+	}
 	start, words, wide, inWord := 0, 0, 0, false
 	for i := 0; i < len(text); i++ {
 		// Most bytes are in the middle of a word.

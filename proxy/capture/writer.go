@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -82,13 +83,39 @@ func (w *Writer) Observe(e *traffic.Event) {
 	if w.err != nil || w.closed {
 		return
 	}
-	w.enc.event(e)
+	if len(e.Body) < flushSize || !w.writeAroundBody(e) {
+		w.enc.event(e)
+	}
 	if len(w.enc.buf) >= flushSize {
 		w.flush()
 	}
 	if w.timer == nil {
 		w.timer = time.AfterFunc(flushDelay, w.flushLate)
 	}
+}
+
+// writeAroundBody spares a large body, which ends its line, a copy into the buffer.
+// It reports false, and does nothing, for one that cannot be written as it is.
+func (w *Writer) writeAroundBody(e *event) bool {
+	if body, _ := embed(e.Body); body == nil || len(body) > w.enc.lineLimit/2 {
+		return false
+	}
+	const stand, end = "0", "}\n"
+	head := *e
+	head.Body = []byte(stand)
+	w.enc.event(&head)
+	var hasBody bool
+	if w.enc.buf, hasBody = bytes.CutSuffix(w.enc.buf, []byte(stand+end)); !hasBody {
+		return true // it became a gap
+	}
+	if w.flush(); w.err == nil {
+		_, err := w.out.Write(e.Body)
+		w.fail(err)
+	}
+	if w.err == nil {
+		w.enc.buf = append(w.enc.buf, end...)
+	}
+	return true
 }
 
 func (w *Writer) flushLate() {

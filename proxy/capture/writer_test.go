@@ -190,3 +190,23 @@ func TestKilledProcessLeavesItsEvents(t *testing.T) {
 		t.Errorf("got %s", show(got))
 	}
 }
+
+func TestLargeBodyIsWrittenLikeAnyOther(t *testing.T) {
+	events := run(epoch, time.Second, alice, bob)
+	large := `"` + strings.Repeat("x", flushSize) + `"`
+	events[1].Body, events[2].Body, events[3].Body = []byte(large), []byte("[\n"+large+"]"), []byte(large)
+	path := filepath.Join(t.TempDir(), "run.jsonl")
+	w, err := Create(path, false, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, e := range events {
+		w.Observe(e)
+	}
+	if err := w.Close(); err != nil {
+		t.Fatal(err)
+	}
+	if got, _ := os.ReadFile(path); string(got) != encode(events) {
+		t.Errorf("got %.300s", got)
+	}
+}

@@ -3,6 +3,9 @@ package traffic
 import (
 	"math/bits"
 	"strings"
+	"unsafe"
+
+	"github.com/segmentio/asm/base64"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
 )
@@ -20,7 +23,7 @@ type search struct {
 }
 
 // run goes from one telling byte to the next, which is many times as fast as reading
-// the text. None of them but I is in base64, so an image costs next to nothing.
+// the text. It steps over the middle of an image.
 func (s *search) run() {
 	const (
 		telling = ":=>-_.I "
@@ -30,6 +33,9 @@ func (s *search) run() {
 	spaced := false
 	for from := 0; from < len(s.text); from += window {
 		part := s.text[:min(from+window, len(s.text))]
+		if len(part)-from == window && strings.IndexByte(part[from:], '\n') < 0 && isBlob(part[from:]) {
+			continue
+		}
 		for n, c := range []byte(telling) {
 			for at := max(next[n], from); at < len(part); at = next[n] {
 				i := strings.IndexByte(part[at:], c)
@@ -48,6 +54,20 @@ func (s *search) run() {
 		s.bearers("Bearer ")
 		s.bearers("bearer ")
 	}
+}
+
+// isBlob reports whether text is all base64, as the middle of an image is. Decoding
+// it is the quickest way to tell.
+func isBlob(text string) bool {
+	const piece = 4 << 10
+	var decoded [piece]byte
+	for ; len(text) > 0; text = text[min(piece, len(text)):] {
+		next := text[:min(piece, len(text))]
+		if _, err := base64.RawStdEncoding.Decode(decoded[:], unsafe.Slice(unsafe.StringData(next), len(next))); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // after looks at what surrounds the c before a position, and returns where to go on.

@@ -110,6 +110,14 @@ func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
 	}
 }
 
+func TestSecretBesideAnImage(t *testing.T) {
+	key := generated("key", 24)
+	for size := 96<<10 - 40; size < 96<<10+8; size += 3 {
+		image := strings.Repeat("QUJD", size)[:size]
+		equal(t, newRecorder(t, Options{}).Redact(image+" password="+key+" "+image), image+" password="+placeholder(key)+" "+image)
+	}
+}
+
 func TestLookAlikesStayReadable(t *testing.T) {
 	random := generated("public", 32)
 	for _, text := range []string{
