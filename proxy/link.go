@@ -168,3 +168,8 @@ type switched struct {
 	io.Reader
 	io.WriteCloser
 }
+
+// holds reports whether a body of this size can be read without waiting.
+func (l *link) holds(size int64) bool {
+	return l.h2 == nil && size >= 0 && int64(l.in.Buffered()) >= size
+}

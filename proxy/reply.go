@@ -221,7 +221,7 @@ func (x *exchange) relayWhole(limit int, ahead func(), record func(raw []byte, e
 		}
 		left, sent = x.send(m.buf[sent:], true), len(m.buf)
 	}
-	for gathering := true; ; {
+	for gathering := !x.link.holds(m.stated); ; {
 		size := 2 * bufferSize
 		if m.stated >= 0 {
 			size = min(size, max(1, int(m.stated)-len(m.buf)))
