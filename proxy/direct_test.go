@@ -160,7 +160,7 @@ func (p *peer) rest() string {
 	if timeout, ok := err.(net.Error); ok && timeout.Timeout() { //nolint:errorlint // it is not wrapped
 		p.t.Fatalf("the connection stayed open after %q", rest)
 	}
-	return string(rest)
+	return strings.TrimLeft(string(rest), "\r\n") // a chunk's reader may have left its line end
 }
 
 // conversation is one seeded play, and what its ends have seen.

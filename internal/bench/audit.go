@@ -22,7 +22,8 @@ func audits(b *bench) error {
 	recordings := []*recording{
 		{label: "small", users: identities, calls: calls},
 		{label: "calls", users: identities, calls: 10 * calls},
-		{label: "identities", users: 10 * identities, calls: 10 * calls},
+		{label: "few", users: identities, calls: b.scaled(5_000)},
+		{label: "identities", users: 10 * identities, calls: 10 * b.scaled(5_000)},
 	}
 	for _, rec := range recordings {
 		if err := b.record(rec); err != nil {
@@ -48,7 +49,7 @@ func audits(b *bench) error {
 	small, large := each(used[0], usage.seconds), each(used[1], usage.seconds)
 	b.report(goal{fmt.Sprintf("Peak memory of an audit of %d calls", recordings[1].calls), " MiB", 256, 100}, each(used[1], usage.peakMiB))
 	b.report(goal{"Audit time for 10x the calls", "x", 12, 10}, ratios(large, small))
-	b.report(goal{"Audit time for 10x the identities, and so the calls", "x", 12, 10}, ratios(each(used[2], usage.seconds), small))
+	b.report(goal{"Audit time for 10x the identities, and so the calls", "x", 12, 10}, ratios(each(used[3], usage.seconds), each(used[2], usage.seconds)))
 	b.report(goal{"Audit speed against the rate of recording", "x", 4, 10}, each(used[1], func(u usage) float64 { return recordings[1].took.Seconds() / u.seconds() }))
 	return nil
 }

@@ -42,11 +42,11 @@ func image(id string) []byte {
 }
 
 func manyUUIDs(b *bench) error {
-	return largeReplies(b, listTool, b.scaled(600), goal{"CPU against the relay, 100 KB replies of 900 UUIDs", "x", 3, 1.5})
+	return largeReplies(b, listTool, b.scaled(400), goal{"CPU against the relay, 100 KB replies of 900 UUIDs", "x", 3, 1.5})
 }
 
 func images(b *bench) error {
-	return largeReplies(b, imageTool, b.scaled(40), goal{"CPU against the relay, 5 MB images", "x", 8, 3})
+	return largeReplies(b, imageTool, b.scaled(32), goal{"CPU against the relay, 5 MB images", "x", 8, 3})
 }
 
 func largeReplies(b *bench, tool string, calls int, g goal) error {

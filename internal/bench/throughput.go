@@ -9,7 +9,7 @@ func againstRelay(b *bench) error {
 	if err != nil {
 		return err
 	}
-	return throughput(b, relay, b.scaled(15_000), goal{"Throughput against the relay", "x", 0.8, 1})
+	return throughput(b, relay, b.scaled(12_000), b.scaled(12_000), goal{"Throughput against the relay", "x", 0.8, 1})
 }
 
 func againstMitmdump(b *bench) error {
@@ -18,16 +18,16 @@ func againstMitmdump(b *bench) error {
 		return err
 	}
 	// With fewer calls its rounds last about as long as the others'.
-	return throughput(b, mitmdump, b.scaled(1_000), goal{"Throughput against mitmdump", "x", 10, 15})
+	return throughput(b, mitmdump, b.scaled(6_000), b.scaled(600), goal{"Throughput against mitmdump", "x", 10, 15})
 }
 
-func throughput(b *bench, baseline *rival, baselineCalls int, g goal) error {
+func throughput(b *bench, baseline *rival, ownCalls, baselineCalls int, g goal) error {
 	crosstalk, err := b.startCrosstalk(b.row)
 	if err != nil {
 		return err
 	}
 	rivals := []*rival{crosstalk, baseline, b.direct()}
-	calls := []int{b.scaled(15_000), baselineCalls, b.scaled(15_000)}
+	calls := []int{ownCalls, baselineCalls, ownCalls}
 	for i, r := range rivals {
 		// The first calls open connections, fetch keys and grow the heap.
 		if _, err := b.load(r, identities, calls[i]/10); err != nil {

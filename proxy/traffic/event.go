@@ -17,13 +17,18 @@ const (
 	KindRequest Kind = "request"
 	// KindResponse is the server's status for an exchange. It sets Exchange,
 	// Status, Conn and, if the server named one, Session. A reply that is not a
-	// stream also brings its Body and Found, and is Done.
+	// stream also brings its Body and Found, and is Done, unless its end lags or it
+	// was cut: then a KindClose follows, and a cut Body is text. Headers includes
+	// those of 1xx replies and, if it is Done, the trailers.
 	KindResponse Kind = "response"
 	// KindMessage is one event on a stream from the server. It sets Exchange
 	// and any of Body, Found and EventID. The endpoint event of the 2024-11-05
-	// transport sets Session instead of Body.
+	// transport sets Session instead of Body. Headers holds the comments since the
+	// last event as sse-comment, and an unusual event name as sse-event. A slow reply
+	// whose head gives out a session or a cookie brings its body this way too.
 	KindMessage Kind = "message"
-	// KindClose ends an exchange that had no Done response. It sets Exchange and Cause.
+	// KindClose ends an exchange that had no Done response. It sets Exchange
+	// and Cause, and Headers and Found for trailers and last comments.
 	KindClose Kind = "close"
 	// KindOther is a request that passed the proxy and is not MCP, such as OAuth
 	// discovery. It sets Method, Path and Status.
