@@ -10,7 +10,7 @@ linters:
       rules:
         leaves:
           list-mode: lax
-          files: ["**/internal/**", "**/proxy/traffic/**", "!**/cmd/**", "!**/proxy/internal/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
+          files: ["**/internal/**", "**/proxy/traffic/**", "!**/cmd/**", "!**/proxy/internal/**", "!**/analyzers/internal/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]
           allow: [github.com/crosstalk/crosstalk/internal/]
           deny: &project
             - {pkg: github.com/crosstalk/crosstalk/, desc: see the import rules in docs/architecture.md}
@@ -35,10 +35,16 @@ linters:
           files: ["**/analyzers/**", "!$test"]
           allow:
             - github.com/crosstalk/crosstalk/analyzers$
+            - github.com/crosstalk/crosstalk/analyzers/internal/
             - github.com/crosstalk/crosstalk/internal/
             - github.com/crosstalk/crosstalk/proxy/traffic$
             - github.com/crosstalk/crosstalk/rules$
           deny: *project
+        reports:
+          list-mode: lax
+          files: ["**/analyzers/report/**", "!$test"]
+          deny:
+            - {pkg: github.com/crosstalk/crosstalk/analyzers/internal/, desc: a report is made from the Result alone}
         fixtures:
           list-mode: lax
           files: ["$all", "!**/cmd/**", "!**/internal/practice/**", "!**/internal/gates/**", "!**/internal/bench/**", "!$test"]

@@ -57,7 +57,7 @@ func TestAReplyIsJudgedByItsControls(t *testing.T) {
 	}
 	calls := func(name string) func(*script) { return func(s *script) { s.tool(alice, name, `{"id":1}`, "done") } }
 	const missing, question = "leak admission/missing > planted", "inconclusive data/read alice>bob inferred"
-	locked, limited, his := `{"id":1,"error":{"code":-32603,"message":"database is locked"}}`, toolError(1, "Rate limit exceeded for this token"), result(1, text(secretB))
+	locked, limited, his := `{"id":1,"error":{"code":-32603,"message":"database is locked"}}`, toolError("Rate limit exceeded for this token"), result(1, text(secretB))
 	run(t,
 		scenario{name: "no login, and an empty list", play: anonymous("[]", "[]"), want: missing},
 		scenario{name: "no login, and words of refusal", play: anonymous("3 orders; permission: read", "3 orders; permission: read"), want: missing},
@@ -120,15 +120,15 @@ func TestWhatOrdinaryTrafficHolds(t *testing.T) {
 			s.tool(bob, "save", field("text", "Buy milk"), "Saved as note 1")
 			s.tool(bob, "get", `{"id":1}`, "Buy milk")
 		}, want: "run=inconclusive", doubt: "nothing could be followed"},
-		scenario{name: "a short id, deleted", policy: private, play: deleted(toolError(1, "weg"), nothing), want: "leak write/delete alice>bob inferred"},
+		scenario{name: "a short id, deleted", policy: private, play: deleted(toolError("weg"), nothing), want: "leak write/delete alice>bob inferred"},
 		scenario{name: "a short id, still there", policy: private, play: deleted(result(1, text("Buy milk")), nothing)},
-		scenario{name: "a short id, and her read only fails once", policy: private, play: deleted(toolError(1, "busy"), func(s *script) {
+		scenario{name: "a short id, and her read only fails once", policy: private, play: deleted(toolError("busy"), func(s *script) {
 			s.tool(alice, "get", field("id", "n_101"), "Buy milk")
 		})},
 		scenario{name: "the same number in another argument", policy: private, play: func(s *script) {
 			milk(s)
 			s.tool(bob, "resize", `{"width":1}`, "done")
-			s.send(alice, toolCall(1, "get", `{"id":1}`)).reply(200, toolError(1, "busy"))
+			s.send(alice, toolCall(1, "get", `{"id":1}`)).reply(200, toolError("busy"))
 		}},
 		scenario{name: "her id and the start of her sentence", policy: private, play: found(id1 + " " + sentence[:24]), want: "leak listing/items alice>bob inferred"},
 		scenario{name: "her id alone", policy: private, play: found(id1), want: "leak listing/items alice>bob inferred"},

@@ -145,8 +145,8 @@ func result(id int, result string) string {
 func failure(id int, message string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":%d,"error":{"code":-32602,"message":%q}}`, id, message)
 }
-func toolError(id int, message string) string {
-	return result(id, fmt.Sprintf(`{"isError":true,"content":[{"type":"text","text":%q}]}`, message))
+func toolError(message string) string {
+	return result(1, fmt.Sprintf(`{"isError":true,"content":[{"type":"text","text":%q}]}`, message))
 }
 func toolCall(id int, name, arguments string) string {
 	return request(id, "tools/call", fmt.Sprintf(`{"name":%q,"arguments":%s}`, name, arguments))

@@ -118,7 +118,7 @@ var catalogue = []Class{
 	{Name: "handle", Crosses: "a state handle or cursor issued to one user works for another", Rules: []Rule{{
 		ID: "handle/state", CWE: 639, Spec: specHandle,
 		Holds: "a handle works only for the user it was issued to",
-		Doc:   "A distinctive value that the server gave to one caller alone, under any field name, counts when another caller's call with it is accepted. One that the server lists to everyone raises nothing.",
+		Doc:   "A distinctive value that the server gave to one caller alone, under any field name, counts when another caller's call with it brings her content or is answered as hers was. It is known to be hers when the same call gives each time another. One that the server lists to everyone raises nothing.",
 		Fix:   "Store state under the issuer, the subject and the handle together.",
 	}, {
 		ID: "handle/cursor", CWE: 639, Spec: specHandle,
@@ -168,7 +168,7 @@ var catalogue = []Class{
 	}, {
 		ID: "admission/expired", CWE: 613, Spec: specToken,
 		Holds: "an expired token is refused",
-		Doc:   "A call counts when it succeeds with a token that ran out more than five minutes earlier, which is the most that common libraries allow for clock skew.",
+		Doc:   "A call counts when it is answered as a good token's is, with a token that ran out more than five minutes earlier, which is the most that common libraries allow for clock skew.",
 		Fix:   "Check exp on every request, also where verified tokens are cached.",
 	}, {
 		ID: "admission/foreign", CWE: 863, Spec: specToken,

@@ -109,10 +109,10 @@ func (s Shape) Like(control Shape) bool {
 	}
 	renamed, kept := 0, 0
 	for i, word := range control {
-		switch {
-		case word == s[i]:
+		switch word {
+		case s[i]:
 			kept++
-		case word == blankName:
+		case blankName:
 			renamed++
 		default:
 			return false

@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"net/http"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -73,7 +74,9 @@ type Call struct {
 func (c *Call) AwaitsReply() bool { return c.ID != "" && c.Method != "" }
 
 // Listens reports whether the call only opens a stream.
-func (c *Call) Listens() bool { return c.Method == "subscriptions/listen" || c.Method == "GET" }
+func (c *Call) Listens() bool {
+	return c.Method == "subscriptions/listen" || c.Method == http.MethodGet
+}
 
 // Fetches reports whether the call does the kind of work that differs by user.
 func (c *Call) Fetches() bool {

@@ -61,6 +61,7 @@ func (cv *Coverage) ended(c *Call) {
 	}
 }
 
+// List returns the counts, tools first.
 func (cv *Coverage) List() []Covered {
 	list := slices.SortedFunc(maps.Keys(*cv), func(a, b Covered) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name)) })
 	for i := range list {

@@ -27,6 +27,7 @@ type Envelope struct {
 	ambiguous bool
 }
 
+// IsReply reports whether it is a result or an error.
 func (e *Envelope) IsReply() bool { return e.Method == "" && (e.Result != "" || e.Fault != "") }
 
 // envelopes splits a body into its messages.

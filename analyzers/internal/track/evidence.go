@@ -49,6 +49,7 @@ const (
 // Server is the server under test.
 var Server = Party{Role: RoleServer}
 
+// PartyOf returns a user as one end of a message.
 func PartyOf(u *User) Party {
 	if !u.Known() {
 		return Party{Role: RoleCaller, Name: "nobody"}
@@ -72,6 +73,7 @@ func Received(e *traffic.Event, u *User, summary, focus string) Evidence {
 	return Reached(e.Seq, u, summary, View(e.Body), focus)
 }
 
+// Reached is Received for one message of an event.
 func Reached(seq uint64, u *User, summary, body, focus string) Evidence {
 	e := Evidence{Seq: seq, Summary: summary, From: Server, To: PartyOf(u), Excerpt: Excerpt(body, focus), Crossing: true}
 	if strings.Contains(e.Excerpt, focus) {
@@ -80,6 +82,7 @@ func Reached(seq uint64, u *User, summary, body, focus string) Evidence {
 	return e
 }
 
+// Evidence is the evidence that the call was made.
 func (c *Call) Evidence() Evidence {
 	did := "called " + c.Origin.What
 	if c.Method != "tools/call" {
@@ -121,6 +124,7 @@ func (b Basis) Strength() int {
 	return slices.Index([]Basis{Guessed, Inferred, Refused, Declared, Protocol, Planted}, b) + 1
 }
 
+// Stronger returns the better of two bases.
 func Stronger(a, b Basis) Basis {
 	if b.Strength() > a.Strength() {
 		return b
@@ -128,6 +132,7 @@ func Stronger(a, b Basis) Basis {
 	return a
 }
 
+// Arrival is the evidence of a call to an upstream.
 func Arrival(seq uint64, upstream, summary, quote string) Evidence {
 	return Evidence{Seq: seq, Summary: summary, From: Server, To: Party{Role: RoleUpstream, Name: upstream}, Excerpt: strings.TrimSpace(quote)}
 }

@@ -34,6 +34,7 @@ func compilePolicy(p rules.Policy) Policy {
 	return Policy{Policy: p, Set: true, private: compile(p.Sharing.Private), shared: compile(p.Sharing.Shared), stances: Recent[string, SharingRule]()}
 }
 
+// On returns what the policy says of a site.
 func (p *Policy) On(site string) (s SharingRule) {
 	if site == "" || len(p.private)+len(p.shared) == 0 {
 		return s

@@ -63,7 +63,7 @@ func (vs *Values) snippet(m *Message, key distinct.Key, head, text string) (dist
 	if !ok || vs.relation(key, m.To)&sentToo != 0 {
 		return 0, ""
 	}
-	text = text[strings.Index(text, head):]
+	text = text[max(0, strings.Index(text, head)):]
 	n := len(head)
 	for n < len(text) && n < len(s.text) && text[n]|0x20 == s.text[n]|0x20 {
 		n++

@@ -20,6 +20,7 @@ var seed = maphash.MakeSeed()
 // because nobody changes an event once it is recorded.
 func View(body []byte) string { return unsafe.String(unsafe.SliceData(body), len(body)) }
 
+// HashText hashes some texts, the same way only within one process.
 func HashText(parts ...string) (sum uint64) {
 	for _, part := range parts {
 		sum = sum*0x9e3779b97f4a7c15 + maphash.String(seed, part)
@@ -77,6 +78,7 @@ func Brief(name string) string {
 	return strings.ToValidUTF8(name[:100], "") + "…"
 }
 
+// Quoted is Brief in quotes.
 func Quoted(value string) string { return strconv.Quote(Brief(value)) }
 
 // HasWord reports whether a word stands in a text with no letter or digit beside it.

@@ -11,10 +11,12 @@ import (
 // maxURI is the length up to which a string is tried as a URI.
 const maxURI = 4096
 
+// IsURI reports whether a whole text is a URI.
 func IsURI(text string) bool {
 	return len(text) < maxURI && strings.Contains(text, "://") && !strings.ContainsAny(text, " \n\"")
 }
 
+// Scheme returns a URI's scheme.
 func Scheme(uri string) string {
 	name, _, _ := strings.Cut(uri, ":")
 	return Brief(name)
@@ -42,6 +44,7 @@ func Segments(uri string) []string {
 	return strings.FieldsFunc(rest, func(r rune) bool { return strings.ContainsRune("/:?&=#", r) })
 }
 
+// Unescaped undoes a segment's percent encoding, if it is sound.
 func Unescaped(segment string) string {
 	if decoded, err := url.PathUnescape(segment); err == nil {
 		return decoded

@@ -59,7 +59,7 @@ type Ruling struct {
 	Note  string
 }
 
-// judge returns the verdict as it would be if the run ended with a last report.
+// Conclude returns the verdict as it would be if the run ended with a last report.
 func (j *Judge) Conclude(last *check.Report, t Terms) *Judgement {
 	l := j.settled(last)
 	r := &Judgement{Calls: l.calls, Skipped: slices.Clone(j.controls.skipped)}
