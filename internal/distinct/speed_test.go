@@ -10,7 +10,7 @@ import (
 
 func randomBytes(n int) []byte {
 	b := make([]byte, n)
-	rand.NewChaCha8([32]byte{}).Read(b)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(b)
 	return b
 }
 

@@ -178,8 +178,11 @@ func (kind secrecy) covers(value string) bool {
 
 // isStandIn recognises a placeholder, a template's variable and what other tools leave of a secret.
 func isStandIn(value string) bool {
-	if value = strings.TrimPrefix(value, "$"); len(value) >= 2 && strings.Contains("{} <> ()", value[:1]+value[len(value)-1:]) && !strings.Contains(value, `":`) {
-		return true
+	variable := strings.TrimPrefix(value, "$")
+	for _, brackets := range []string{"{}", "<>", "()"} {
+		if strings.HasPrefix(variable, brackets[:1]) && strings.HasSuffix(variable, brackets[1:]) && !strings.Contains(variable, `":`) {
+			return true
+		}
 	}
 	return isPlaceholder(value) || isBlanked(value)
 }

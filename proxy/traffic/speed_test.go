@@ -10,7 +10,7 @@ import (
 
 func BenchmarkLargeBody(b *testing.B) {
 	random := make([]byte, 3_750_000)
-	rand.NewChaCha8([32]byte{}).Read(random)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(random)
 	var orders strings.Builder
 	for id := random[:900*16]; len(id) > 0; id = id[16:] {
 		fmt.Fprintf(&orders, `{"id":"%x-%x-%x-%x-%x","status":"shipped","carrier":"parcel post","line":1000,"paid":true},`, id[:4], id[4:6], id[6:8], id[8:10], id[10:16])

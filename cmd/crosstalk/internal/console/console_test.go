@@ -55,7 +55,7 @@ func TestReaderWhoDoesNotRead(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			c, r := stuck()
 			got := make([]byte, len("one two"))
-			time.AfterFunc(time.Hour, func() { io.ReadFull(r, got) })
+			time.AfterFunc(time.Hour, func() { _, _ = io.ReadFull(r, got) })
 			c.Flush()
 			if synctest.Wait(); string(got) != "one two" || c.Out.Failed() != nil {
 				t.Errorf("got %q, %v", got, c.Out.Failed())
@@ -79,7 +79,7 @@ func TestReaderWhoDoesNotRead(t *testing.T) {
 			c, r := stuck()
 			defer r.Close()
 			for range 10 {
-				c.Out.Write(make([]byte, maxBacklog/4))
+				_, _ = c.Out.Write(make([]byte, maxBacklog/4))
 			}
 			if !errors.Is(c.Out.Failed(), errUnread) || len(c.Out.outlet.backlog) > maxBacklog {
 				t.Errorf("%d bytes wait, and the error is %v", len(c.Out.outlet.backlog), c.Out.Failed())
