@@ -73,4 +73,11 @@ type Note struct {
 	URI    string `json:"uri,omitempty"`
 	Cause  string `json:"cause,omitempty"`
 	Fix    string `json:"fix,omitempty"`
+
+	// Operation is tool:NAME, prompt:NAME or a resource's URI template.
+	Operation string `json:"operation,omitempty"`
+	// Thing numbers something that a user keeps, and Trial an attempt with its
+	// repeat and its views. Both count from 1 within one sweep.
+	Thing int `json:"thing,omitempty"`
+	Trial int `json:"trial,omitempty"`
 }
