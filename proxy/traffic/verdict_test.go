@@ -88,7 +88,7 @@ func TestRedactionChangesNoVerdict(t *testing.T) {
 			{user: "alice", arguments: "{}", result: "{}"}, {user: "bob", arguments: "{}", result: "{}", setCookie: "t=" + tokenOf("alice")},
 		}, []string{"credential/caller"}},
 		"an upstream key in the query": {shared, calling("/v1?key="+key, nil), nil},
-		"an actor token passed on":     {shared, calling("/v1?key="+key, http.Header{"X-Actor-Token": {actor}}), []string{"delegation/passthrough"}},
+		"an actor token passed on":     {shared, calling("/v1?key="+key, http.Header{"X-Agent": {actor}}), []string{"delegation/passthrough"}},
 	} {
 		if got := leaksIn(t, c.policy, c.steps...); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the leaks are %v, want %v", name, got, c.want)
