@@ -23,11 +23,13 @@ linters:
           deny: *project
         probe:
           list-mode: lax
-          files: ["**/proxy/probe/**", "**/proxy/internal/client/**", "!$test"]
+          files: ["**/proxy/probe/**", "**/proxy/sweep/**", "**/proxy/internal/client/**", "!$test"]
           allow:
             - github.com/crosstalk/crosstalk/proxy/internal/client$
             - github.com/crosstalk/crosstalk/internal/
             - github.com/crosstalk/crosstalk/proxy$
+            - github.com/crosstalk/crosstalk/proxy/probe$
+            - github.com/crosstalk/crosstalk/rules$
             - github.com/crosstalk/crosstalk/proxy/traffic$
           deny: *project
         analyzers:
