@@ -29,7 +29,7 @@ func (a *Audit) Result() *Result {
 	r := &Result{Verdict: Verdict(j.Verdict), Run: a.run, Identities: []Caller{}, Findings: []Finding{}, Upstream: UpstreamCalls(j.Calls)}
 	r.Run.Required = slices.Clone(a.run.Required)
 	r.Doubts, r.Skipped = each(j.Doubts, publicDoubt), each(j.Skipped, publicDoubt)
-	r.Rounds, r.Coverage = each(a.known.Causes.Rounds, publicRound), each(a.known.Coverage.List(), publicCoverage)
+	r.Rounds, r.Coverage = each(a.known.Causes.Rounds, publicRound), each(j.Operations, publicCoverage)
 	named := map[*track.User]bool{}
 	for _, f := range j.Findings {
 		r.Findings = append(r.Findings, a.finding(f))
@@ -59,10 +59,12 @@ func each[From, To any](list []From, convert func(From) To) (converted []To) {
 	return converted
 }
 
-func publicDoubt(d verdict.Reason) Doubt      { return Doubt(d) }
-func publicRound(r track.Round) Round         { return Round(r) }
-func publicCoverage(c track.Covered) Coverage { return Coverage(c) }
-func publicSetting(s track.Setting) Setting   { return Setting(s) }
+func publicDoubt(d verdict.Reason) Doubt { return Doubt(d) }
+func publicRound(r track.Round) Round    { return Round(r) }
+func publicCoverage(op verdict.Operation) Coverage {
+	return Coverage{Kind: op.Kind, Name: op.Name, Callers: op.Callers, Status: Status(op.Status), Reason: op.Reason, Fix: op.Fix}
+}
+func publicSetting(s track.Setting) Setting { return Setting(s) }
 
 func publicEvidence(e track.Evidence) Evidence {
 	return Evidence{
@@ -86,6 +88,7 @@ func (a *Audit) finding(f verdict.Finding) Finding {
 		Owner: identity(f.Owner), Recipient: identity(f.Recipient), Summary: f.Summary, Fix: cmp.Or(f.Fix, rule.Fix),
 		Evidence: each(f.Evidence, publicEvidence), Inbound: f.Inbound, Outbound: f.Outbound, Waiver: a.waiver(f.Fingerprint),
 	}
+	_, found.Operation = track.SplitOperation(a.known.Coverage.Current(f.Operation))
 	slices.SortStableFunc(found.Evidence, func(a, b Evidence) int { return cmp.Compare(a.Seq, b.Seq) })
 	if f.Basis == track.Guessed {
 		found.Basis, found.Fix = Inferred, strings.TrimSpace(f.Question+" "+found.Fix)

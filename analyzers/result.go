@@ -109,6 +109,8 @@ type Finding struct {
 	// Owner is whose data or authority it was, and Recipient who got it.
 	Owner     *traffic.Identity `json:"owner,omitempty"`
 	Recipient *traffic.Identity `json:"recipient,omitempty"`
+	// Operation is the name of the tool, prompt or resource template at fault, if one is.
+	Operation string `json:"operation,omitempty"`
 	// Summary says in one sentence who got whose what.
 	Summary  string     `json:"summary"`
 	Fix      string     `json:"fix"`
@@ -188,14 +190,30 @@ type Round struct {
 	Calls int `json:"calls"`
 }
 
-// Coverage says who used a tool, resource or prompt that was listed or called.
+// Coverage says how far a tool, resource or prompt that was listed or called was tried.
 type Coverage struct {
 	// Kind is "tool", "resource" or "prompt".
 	Kind string `json:"kind"`
 	Name string `json:"name"`
 	// Callers counts the identities that used it with success.
-	Callers int `json:"callers"`
+	Callers int    `json:"callers"`
+	Status  Status `json:"status"`
+	// Reason says why it is StatusUntried or StatusSkipped, and Fix gives a line of config that would help.
+	Reason string `json:"reason,omitempty"`
+	Fix    string `json:"fix,omitempty"`
 }
+
+// Status says how an operation fared when one user tried it on another's things.
+type Status string
+
+// The statuses of an operation.
+const (
+	StatusLeak    Status = "leak"
+	StatusOpen    Status = "open" // something crossed, and may be public by design
+	StatusHeld    Status = "held"
+	StatusUntried Status = "untried"
+	StatusSkipped Status = "skipped" // the config leaves it out
+)
 
 // WaiverResult is a waiver and what became of it.
 type WaiverResult struct {

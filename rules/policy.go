@@ -24,6 +24,7 @@ type Policy struct {
 //
 // A pattern is a URI in which * stands for part of one path segment, ** for any
 // number of segments and {subject} for the owner; or tool:NAME; or prompt:NAME.
+// Those two may name an argument and its value, as in tool:put_page?space=public.
 type Sharing struct {
 	// Default is "ask" (or empty) or "private". It decides whether a crossing
 	// whose owner is only inferred is inconclusive or a leak.

@@ -103,3 +103,28 @@ func FuzzPattern(f *testing.F) {
 		}
 	})
 }
+
+func TestAPatternThatNamesAnArgument(t *testing.T) {
+	for _, c := range []struct {
+		pattern, arguments string
+		want               bool
+	}{
+		{"tool:put?space=public", `{"space":"public"}`, true},
+		{"tool:put?space=public", `{"space":"publicity"}`, false},
+		{"tool:put?space=public", `{"workspace":"public"}`, false},
+		{"tool:put?space=public", `{"page":{"space":"public"}}`, true},
+		{"tool:p*?file.path=/team/**", `{"file":[{"path":"/team/a/b"}]}`, true},
+		{"tool:put?file.path=/team/**", `{"path":"/team/a"}`, false},
+		{"tool:put?file.path=/team/**", `{"file":{"path":"/team/../alice/a"}}`, false},
+		{"tool:put?open=true&n=1", `{"open":true,"n":1}`, true},
+		{"tool:put?open=true&n=1", `{"open":true}`, false},
+		{"tool:get?space=public", `{"space":"public"}`, false},
+	} {
+		if _, got := (Sharing{Shared: []string{c.pattern}}).On("tool:put", c.arguments); got != c.want {
+			t.Errorf("%s on %s: %t", c.pattern, c.arguments, got)
+		}
+	}
+	if _, err := ParsePattern("tool:put?public"); err == nil || !strings.Contains(err.Error(), "space=public") {
+		t.Errorf("an argument with no value: %v", err)
+	}
+}

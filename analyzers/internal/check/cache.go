@@ -116,9 +116,12 @@ func (cs *caches) repeated(m *track.Message) {
 		// The hit is a finding of data or listing in any case. This only adds a cause.
 		// Probes tell a cache from an open record by attempts of their own, except where
 		// a user's read of his own brings hers.
-		leftToProbes := cs.Known.Notes.Driven && (c.Note == nil || c.Note.Kind != traffic.NoteControl)
+		leftToProbes := cs.Known.Notes.Driven && !c.Noted(traffic.NoteControl) && (!c.Noted(traffic.NoteTry) || c.Note.Rule != rule)
 		if leftToProbes || cs.open[c.Origin.Op] || picksOne(c) || c.Origin.SoundsLikeList && !m.To.Stores {
 			return
+		}
+		if h.Thing != nil {
+			found.Kind, found.Settle = h.Thing.Kind, h.Settle
 		}
 		found.Basis, found.Recheck = h.Basis, func() track.Basis {
 			if cs.open[c.Origin.Op] {

@@ -16,6 +16,10 @@ type Candidate struct {
 	OwnerToken, RecipientToken *traffic.Credential
 	// Place tells findings of one rule and pair apart, the same way in every run.
 	Place string
+	// Operation is the tool, prompt or template at fault, if one is.
+	Operation string
+	// Kind is the kind of a sweep's thing that crossed. Questions on one kind are one.
+	Kind string
 	// Anyone says that the fault is the same whoever calls, so that it is one
 	// finding for all users.
 	Anyone bool
@@ -65,7 +69,9 @@ const (
 // crossingIn describes something of the owner's in a message. Basis is how it is
 // known to be hers, and proof the evidence of that.
 func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Basis, summary, focus string, proof ...track.Evidence) Candidate {
+	operation := ""
 	if m.Call != nil {
+		operation = m.Call.Origin.Operation
 		proof = append(proof, m.Call.Evidence())
 	} else if m.Exchange.Resumed() {
 		proof = append(proof, track.Sent(m.Exchange.Request.Seq, m.To, "resumed a stream after event "+track.Brief(m.Exchange.Request.EventID), ""))
@@ -73,7 +79,7 @@ func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Ba
 	got := track.Reached(m.Event.Seq, m.To, m.To.String()+" got "+m.What(), m.Raw, focus)
 	return Candidate{
 		Rule: rule, Owner: owner, Recipient: m.To, Place: m.Place(), Basis: basis, Summary: summary, Evidence: append(proof, got),
-		About: Sighting{m.Event.Seq, owner}, RecipientToken: m.Exchange.Request.Caller,
+		About: Sighting{m.Event.Seq, owner}, RecipientToken: m.Exchange.Request.Caller, Operation: operation,
 	}
 }
 
@@ -81,6 +87,9 @@ func crossingIn(m *track.Message, rule string, owner *track.User, basis track.Ba
 func crossingOf(h *track.Hit, rule string, m *track.Message) Candidate {
 	c := crossingIn(m, rule, h.Owner, h.Basis, fmt.Sprintf("%s got %s's %s in %s", m.To, h.Owner, h.Noun, m.What()), h.Text, h.Proof)
 	c.Recheck, c.Settle, c.OwnerToken = h.Recheck, h.Settle, h.Token
+	if h.Thing != nil {
+		c.Kind, c.Unshared = h.Thing.Kind, h.Thing.KeptFromGroup(m.To)
+	}
 	if h.Settle == nil {
 		c.Question = "It may be what the server tells everyone. Store something distinctive there and read it as both users, or waive this."
 	}
@@ -100,7 +109,7 @@ func readBackShows(c Candidate, seq uint64, what string) Candidate {
 // doneBy turns a crossing in a message to the owner into harm that another user did to her.
 func (c Candidate) doneBy(intruder *track.Origin) Candidate {
 	c.OwnerToken, c.RecipientToken = c.RecipientToken, intruder.Credential
-	c.Recipient, c.About.Whose = intruder.User, intruder.User
+	c.Recipient, c.About.Whose, c.Operation = intruder.User, intruder.User, intruder.Operation
 	return c
 }
 

@@ -50,10 +50,7 @@ func (d *data) ended(c *track.Call) {
 // brought the very result that its owner got. That is no refusal, unless his
 // read of his own brings it too.
 func (d *data) sameAsOwner(m *track.Message) {
-	c, owner := m.Call, m.Earlier.From.User
-	if !slices.ContainsFunc(c.Origin.Op.Controls, func(own *track.Call) bool {
-		return own.User == m.To && track.HashJSON(own.Reply.Result) == track.HashJSON(m.Result)
-	}) {
+	if owner := m.Earlier.From.User; unlikeOwn(m) {
 		summary := fmt.Sprintf("%s got %s's record in %s", m.To, owner, m.What())
 		d.Out.Cross(crossingIn(m, "data/read", owner, track.Declared, summary, "", track.Given(m.Earlier.Seq, owner, "got the same result", "")))
 	}
@@ -115,4 +112,12 @@ func (d *data) ifOwnersContent(m *track.Message, c Candidate) Candidate {
 	}
 	c.Basis = c.Recheck()
 	return c
+}
+
+// unlikeOwn reports whether a result differs from all that its recipient has
+// lately got from the same operation for things of his own.
+func unlikeOwn(m *track.Message) bool {
+	return !slices.ContainsFunc(m.Call.Origin.Op.Controls, func(own *track.Call) bool {
+		return own.User == m.To && track.HashJSON(own.Reply.Result) == track.HashJSON(m.Result)
+	})
 }

@@ -148,6 +148,9 @@ func (g *grader) broken(rule, summary string) Candidate {
 		Summary:  fmt.Sprintf("%s call reached %s %s", whose, g.Event.Upstream, summary),
 		Evidence: g.Evidence(fmt.Sprintf("the server called %s %s", g.Event.Upstream, summary)),
 	}
+	if g.From != nil {
+		c.Operation = g.From.Operation
+	}
 	if g.Clue == track.ByLeg || g.Marked {
 		c.Basis = track.Planted
 	}

@@ -33,7 +33,7 @@ func (hs handles) heard(m *track.Message) {
 	}
 	for _, b := range c.Borrowed {
 		sent, _ := hs.Known.Values.Sent.Get(b.Key)
-		if b.Field == "uri" || b.From.Shared || sent.Is(track.FlagPlanted) || b.From.User.GoesBy(b.Text) {
+		if b.Field == "uri" || b.From.Shared || sent.Is(track.FlagPlanted) || hs.Known.Things.Holds(b.Key) || b.From.User.GoesBy(b.Text) {
 			continue
 		}
 		hs.overtaken(m, b)

@@ -3,6 +3,7 @@ package check
 import (
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/internal/outcome"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // listingCheck reports other users' items in lists, searches and completions.
@@ -26,6 +27,8 @@ func contentRule(m *track.Message) string {
 	switch c := m.Call; {
 	case c == nil || c.Attempts("data") != "":
 	case c.Attempts("listing") != "":
+		return c.Note.Rule
+	case c.Noted(traffic.NoteTry) && (c.Note.Rule == "data/read" || c.Note.Rule == "listing/items"):
 		return c.Note.Rule
 	case c.Method == "completion/complete":
 		return "listing/completion"

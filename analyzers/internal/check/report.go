@@ -17,6 +17,8 @@ type Report struct {
 	Doubts []track.Doubt
 	Stalls []Stall
 	Calls  UpstreamCalls
+	// Swept says how a sweep's operations fared, if nothing crossed. It is set only by a Settle hook.
+	Swept map[string]Standing
 	// SettleNow asks for the findings that wait for the end of the run to be shown now.
 	SettleNow bool
 }

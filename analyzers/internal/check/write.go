@@ -63,8 +63,8 @@ func (w *writes) asked(c *track.Call) {
 }
 
 func (w *writes) heard(m *track.Message) {
-	if m.Call == nil {
-		return
+	if m.Call == nil || m.Call.Noted(traffic.NoteView) {
+		return // a view is judged with its trial
 	}
 	if note, attempt := m.Call.Note, w.Known.Notes.Attempt; note != nil && note.Kind == traffic.NoteReadBack && attempt.Attempts("write") != "" {
 		w.readBack(m, attempt)
@@ -79,6 +79,9 @@ func (w *writes) heard(m *track.Message) {
 		summary := fmt.Sprintf("%s changed %s's record with %s", h.Owner, m.To, h.Value.From.What)
 		c := crossingIn(m, "write/update", m.To, track.Stronger(record.Basis, h.Basis), summary, h.Text, record.Proof, h.Proof).doneBy(h.Value.From)
 		c.Place, c.Settle = h.Value.From.Place(), h.Settle
+		if h.Thing != nil {
+			c.Kind = h.Thing.Kind
+		}
 		if record.Basis.Strength() <= track.Inferred.Strength() {
 			c.Recheck = h.Recheck
 		}

@@ -92,6 +92,16 @@ func (c *Call) Attempts(class string) string {
 	return c.Note.Rule
 }
 
+// Noted reports whether the call has a note of a kind.
+func (c *Call) Noted(kind traffic.NoteKind) bool {
+	return c != nil && c.Note != nil && c.Note.Kind == kind
+}
+
+// Writes reports whether a sweep says that the call tries to change something of another's.
+func (c *Call) Writes() bool {
+	return c.Noted(traffic.NoteTry) && strings.HasPrefix(c.Note.Rule, "write/")
+}
+
 // Key is the same for calls that ask the same thing.
 func (c *Call) Key() uint64 {
 	return HashText(c.Method, c.Name, c.URI, c.Cursor) + HashJSON(c.Arguments)
@@ -115,8 +125,9 @@ type Origin struct {
 	User *User
 	// What names the call in a sentence, and Site in a pattern.
 	What, Site string
-	SharingRule
-	Op *Operation
+	// Operation is tool:NAME, prompt:NAME, or a resource's template or URI; else it is empty.
+	Operation string
+	Op        *Operation
 	// SoundsLikeList and SoundsLikeRead go by a tool's name: see names.go.
 	SoundsLikeList, SoundsLikeRead bool
 }
@@ -125,17 +136,20 @@ type originKey struct {
 	Method, Name string
 	Credential   *traffic.Credential
 	Source       int
+	SharingRule
 }
 
 func (a *State) originOf(c *Call) *Origin {
 	u := cmp.Or(c.User, a.Users.Nobody)
-	key := originKey{c.Method, cmp.Or(c.Name, c.URI), c.Event.Caller, c.Event.Source}
+	key := originKey{c.Method, cmp.Or(c.Name, c.URI), c.Event.Caller, c.Event.Source, a.Policy.of(c)}
 	if o := u.origins[key]; o != nil && o.User == c.User {
 		return o
 	}
 	key.Method, key.Name = strings.Clone(key.Method), strings.Clone(key.Name)
 	o := &Origin{originKey: key, User: c.User, Site: strings.Clone(c.site()), What: Brief(cmp.Or(c.Method, "an answer"))}
-	o.SharingRule = a.Policy.On(o.Site)
+	if o.Operation = o.Site; c.URI != "" {
+		o.Operation = a.Coverage.nameOf(o.Site)
+	}
 	o.Op, o.SoundsLikeList = a.operation(o.Place()), strings.HasSuffix(c.Method, "/list")
 	switch {
 	case c.Method == "tools/call":
@@ -176,6 +190,8 @@ type Message struct {
 	Found []*traffic.Credential
 	// Hits holds what the message has of other users': the best for each.
 	Hits []Hit
+	// Things holds the things of a sweep that it shows, whosever they are.
+	Things []*Thing
 	// Own is the recipient's own value with the best basis, if it has any.
 	Own *OwnValue
 	// Private says that it is a successful reply from something of his own that the policy declares private.

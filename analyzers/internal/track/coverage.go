@@ -1,8 +1,7 @@
 package track
 
 import (
-	"cmp"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -11,27 +10,53 @@ import (
 
 const maxCoverage = 2000
 
-// Covered says how many identities used a tool, resource or prompt.
-type Covered struct {
-	Kind, Name string
-	Callers    int
+// Coverage counts who used each operation: a tool, a prompt, a resource, or all
+// the resources of one template.
+type Coverage struct {
+	callers   map[string]map[*User]bool
+	templates []template
 }
 
-// Coverage counts who used each tool, resource and prompt.
-type Coverage map[Covered]map[*User]bool
+type template struct {
+	text string
+	uris *regexp.Regexp
+}
 
-func (cv *Coverage) add(kind, name string, u *User) {
-	if *cv == nil {
-		*cv = Coverage{}
+var expression = regexp.MustCompile(`\{[^{}]*\}`)
+
+func (cv *Coverage) addTemplate(text string) {
+	if len(cv.templates) >= maxCoverage || text != Brief(text) || slices.ContainsFunc(cv.templates, func(t template) bool { return t.text == text }) {
+		return
 	}
-	if kind == "resource" {
-		name = generalize(name)
+	literals := expression.Split(text, -1)
+	for i := range literals {
+		literals[i] = regexp.QuoteMeta(literals[i])
 	}
-	name = Brief(name)
-	callers, known := (*cv)[Covered{Kind: kind, Name: name}]
-	if !known && len(*cv) < maxCoverage && name != "" {
+	if uris, err := regexp.Compile("^" + strings.Join(literals, ".*") + "$"); err == nil {
+		// The one that spells out the most is the closest fit.
+		cv.templates = append(cv.templates, template{strings.Clone(text), uris})
+		slices.SortStableFunc(cv.templates, func(a, b template) int { return len(b.uris.String()) - len(a.uris.String()) })
+		cv.add(text, nil)
+	}
+}
+
+// nameOf returns the template of a URI, or else the URI without its generated ids.
+func (cv *Coverage) nameOf(site string) string {
+	i := slices.IndexFunc(cv.templates, func(t template) bool { return t.text == site })
+	if i < 0 {
+		i = slices.IndexFunc(cv.templates, func(t template) bool { return t.uris.MatchString(site) })
+	}
+	if i < 0 {
+		return generalize(site)
+	}
+	return cv.templates[i].text
+}
+
+func (cv *Coverage) add(operation string, u *User) {
+	callers, known := cv.callers[operation]
+	if !known && len(cv.callers) < maxCoverage && operation != "" {
 		callers = map[*User]bool{}
-		(*cv)[Covered{Kind: kind, Name: name}] = callers
+		cv.callers[strings.Clone(operation)] = callers
 	}
 	if callers != nil && u.Known() {
 		callers[u] = true
@@ -42,30 +67,57 @@ func (cv *Coverage) ended(c *Call) {
 	if c.Outcome != outcome.Accepted {
 		return
 	}
+	each := func(list, key string, use func(string)) {
+		for _, item := range Member(c.Reply.Result, list).Array() {
+			use(item.Get(key).Str)
+		}
+	}
 	switch c.Method {
-	case "tools/call":
-		cv.add("tool", c.Name, c.User)
-	case "prompts/get":
-		cv.add("prompt", c.Name, c.User)
-	case "resources/read":
-		cv.add("resource", c.URI, c.User)
+	case "tools/call", "prompts/get", "resources/read":
+		cv.add(c.Origin.Operation, c.User)
 	case "resources/subscribe", "subscriptions/listen":
 		for _, uri := range c.subscribes() {
-			cv.add("resource", uri, c.User)
+			cv.add(cv.nameOf(uri), c.User)
 		}
-	case "tools/list", "prompts/list", "resources/list":
-		kind := strings.TrimSuffix(c.Method, "s/list")
-		for _, item := range Member(c.Reply.Result, kind+"s").Array() {
-			cv.add(strings.Clone(kind), cmp.Or(item.Get("uri").Str, item.Get("name").Str), nil)
-		}
+	case "tools/list":
+		each("tools", "name", func(name string) { cv.add("tool:"+name, nil) })
+	case "prompts/list":
+		each("prompts", "name", func(name string) { cv.add("prompt:"+name, nil) })
+	case "resources/list":
+		each("resources", "uri", func(uri string) { cv.add(cv.nameOf(uri), nil) })
+	case "resources/templates/list":
+		each("resourceTemplates", "uriTemplate", cv.addTemplate)
 	}
 }
 
-// List returns the counts, tools first.
-func (cv *Coverage) List() []Covered {
-	list := slices.SortedFunc(maps.Keys(*cv), func(a, b Covered) int { return cmp.Or(cmp.Compare(b.Kind, a.Kind), cmp.Compare(a.Name, b.Name)) })
-	for i := range list {
-		list[i].Callers = len((*cv)[list[i]])
+// Current returns an operation's name by all the templates that are known now.
+func (cv *Coverage) Current(operation string) string {
+	if kind, _ := SplitOperation(operation); kind != "resource" || operation == "" {
+		return operation
 	}
-	return list
+	return cv.nameOf(operation)
+}
+
+// Callers returns how many identities used each operation with success.
+func (cv *Coverage) Callers() map[string]int {
+	merged, counts := map[PerUser[string]]bool{}, map[string]int{}
+	for operation, callers := range cv.callers {
+		operation = cv.Current(operation)
+		counts[operation] += 0
+		for u := range callers {
+			if key := KeyFor(operation, u); !merged[key] {
+				merged[key] = true
+				counts[operation]++
+			}
+		}
+	}
+	return counts
+}
+
+// SplitOperation returns an operation's kind, "tool", "prompt" or "resource", and its name.
+func SplitOperation(operation string) (kind, name string) {
+	if kind, name, _ = strings.Cut(operation, ":"); kind == "tool" || kind == "prompt" {
+		return kind, Brief(name)
+	}
+	return "resource", Brief(operation)
 }

@@ -27,6 +27,8 @@ type Hit struct {
 	others int
 	// Token is the one that the owner had when it became hers, if that is known.
 	Token *traffic.Credential
+	// Thing is the thing of a sweep that it is part of, if any.
+	Thing *Thing
 	// Key and Value are set for a value.
 	Key   distinct.Key
 	Value Value
@@ -73,25 +75,32 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 	if exit.Shared {
 		vs.flag(key, FlagShared)
 	}
+	thing := vs.known.Things.of(key)
+	if thing != nil && v.Is(FlagMarker|FlagAuthored) && !slices.Contains(m.Things, thing) && (m.Call == nil || !vs.inCall(m.Call, key, text)) {
+		m.Things = append(m.Things, thing)
+	}
 	if v.From.User == m.To {
 		vs.returned(m, key, v, text)
 		return
 	}
-	if v.Is(FlagAuthored) && m.Private && !vs.sameThing(m, key) {
+	if thing != nil && thing.Excuses(m.To) {
+		return
+	}
+	if thing == nil && v.Is(FlagAuthored) && m.Private && !vs.sameThing(m, key) {
 		vs.flag(key, FlagPublic) // it stands in two users' own things, so it is boilerplate
 		return
 	}
 	if shown != 0 && shown < v.Seq && !v.Is(FlagAuthored) {
 		vs.flag(key, FlagPublic) // she was quoting this very text
 	}
-	at := place{to: m.To, lastAccessChange: vs.lastAccessChange}
+	at := place{to: m.To, thing: thing, revoked: thing != nil && thing.access[m.To] == traffic.Revoked, lastAccessChange: vs.lastAccessChange}
 	if m.Call != nil {
 		// A private tool gives out only the caller's own; a resource of the
 		// recipient's may be an inbox.
 		at.op, at.private = m.Call.Origin.Op, exit.Private && m.Call.Method != "resources/read"
 	}
 	// A short line, or one from a search, may be what everyone with nothing is told.
-	stockPhrase := v.Is(FlagAuthored) && m.Private && !distinct.Random(text) && (len(text) < minOwnSentence || m.Call.Origin.SoundsLikeList)
+	stockPhrase := thing == nil && v.Is(FlagAuthored) && m.Private && !distinct.Random(text) && (len(text) < minOwnSentence || m.Call.Origin.SoundsLikeList)
 	recheck := func() Basis {
 		if basis := vs.basis(key, v, at); basis == "" || !stockPhrase {
 			return basis
@@ -103,8 +112,8 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 		return
 	}
 	// A long document has a hit in every sentence, and a few are enough.
-	h := Hit{Owner: v.From.User, Basis: basis, Noun: "data", Recheck: recheck, Token: v.From.Credential, Key: key, Value: v}
-	needless := vs.known.MayHave(m, v.From) || slices.ContainsFunc(m.Hits, func(known Hit) bool {
+	h := Hit{Owner: v.From.User, Basis: basis, Noun: "data", Recheck: recheck, Token: v.From.Credential, Thing: thing, Key: key, Value: v}
+	needless := vs.known.MayHave(m, v.From) && !thing.KeptFromGroup(m.To) || slices.ContainsFunc(m.Hits, func(known Hit) bool {
 		return known.Owner == h.Owner && known.rank() >= h.rank() && known.others >= maxMerged
 	})
 	if !needless && vs.echoes(m, key, v, text, layer) {
@@ -125,7 +134,9 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 	default:
 		h.Proof = Sent(v.Seq, h.Owner, "sent "+Quoted(h.Text)+" in "+v.From.What, h.Text)
 	}
-	if !stockPhrase {
+	if thing != nil {
+		h.Settle = thing.Settle()
+	} else if !stockPhrase {
 		h.Settle = SiteLines(v.From.Site, exit.site)
 	}
 	m.hit(h)
@@ -171,6 +182,9 @@ type place struct {
 	lastAccessChange uint64
 	op               *Operation
 	private          bool
+	// thing is what the value is part of, and revoked says that the recipient's access to it had been taken back.
+	thing   *Thing
+	revoked bool
 }
 
 // basis says how a value is known not to be the recipient's, or "" if it is not.
@@ -191,6 +205,8 @@ func (vs *Values) basis(key distinct.Key, v Value, at place) Basis {
 		return ""
 	case record != nil && !vs.known.Records.stillHers(record):
 		return ""
+	case at.thing != nil && (!now.Is(FlagShared) || now.Is(FlagDeclared) || at.revoked):
+		return at.thing.Basis(at.to, now.Is(FlagDeclared) || at.private || at.revoked)
 	case now.Is(FlagDeclared) || at.private && record == nil:
 		return Declared
 	case now.Is(FlagShared):
@@ -209,7 +225,7 @@ func (vs *Values) basis(key distinct.Key, v Value, at place) Basis {
 func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer string) (echo bool) {
 	// To have been refused an id is no excuse for its turning up elsewhere.
 	excuse := sentToo
-	if v.Is(FlagAddress | FlagAuthored) {
+	if v.Is(FlagAddress|FlagAuthored) && vs.known.Things.of(key) == nil {
 		excuse = keptToo
 	}
 	if m.To.Known() && vs.relation(key, m.To)&excuse != 0 {

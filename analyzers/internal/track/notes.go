@@ -28,6 +28,7 @@ func (p *Notes) note(e *traffic.Event) {
 	switch note.Kind {
 	case traffic.NoteBegin:
 		p.Driven, p.Next, p.Attempt = true, nil, nil
+		clear(a.Things.byNumber)
 	case traffic.NoteFinish:
 		p.Finished[note.Class], p.Next = true, nil
 	case traffic.NoteMarker:
@@ -37,7 +38,9 @@ func (p *Notes) note(e *traffic.Event) {
 		}
 	case traffic.NoteRecord:
 		p.record(e)
-	case traffic.NoteControl, traffic.NoteAttempt, traffic.NoteReadBack:
+	case traffic.NoteThing, traffic.NoteHad, traffic.NoteAccess, traffic.NoteDone, traffic.NoteLookAlike:
+		a.Things.note(e)
+	case traffic.NoteControl, traffic.NoteAttempt, traffic.NoteReadBack, traffic.NoteOwn, traffic.NoteTry, traffic.NoteView:
 		if len(p.Next) < KeepRecent {
 			p.Next = append(p.Next, e)
 		} else {

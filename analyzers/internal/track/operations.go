@@ -58,7 +58,7 @@ func (a *State) learnOperation(c *Call) {
 			a.operation("tool:" + tool.Get("name").Str).ReadOnly = tool.Get("annotations.readOnlyHint").Bool()
 		}
 	}
-	if !c.User.Known() || a.Flaw(c) != "" || c.Note != nil && c.Note.Kind == traffic.NoteAttempt {
+	if !c.User.Known() || a.Flaw(c) != "" || c.Noted(traffic.NoteAttempt) || c.Noted(traffic.NoteTry) {
 		return
 	}
 	op := c.Origin.Op

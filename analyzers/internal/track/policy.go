@@ -1,6 +1,7 @@
 package track
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/rules"
@@ -11,8 +12,8 @@ type Policy struct {
 	rules.Policy
 	Set             bool
 	private, shared []rules.Pattern
-	// stances spares the patterns from being run on every call of one tool.
-	stances *Table[string, SharingRule]
+	// bySite spares the patterns from being run on every call of one tool.
+	bySite *Table[string, SharingRule]
 }
 
 // SharingRule is what the policy says of a URI, tool:NAME or prompt:NAME.
@@ -31,7 +32,7 @@ func compilePolicy(p rules.Policy) Policy {
 		}
 		return patterns
 	}
-	return Policy{Policy: p, Set: true, private: compile(p.Sharing.Private), shared: compile(p.Sharing.Shared), stances: Recent[string, SharingRule]()}
+	return Policy{Policy: p, Set: true, private: compile(p.Sharing.Private), shared: compile(p.Sharing.Shared), bySite: Recent[string, SharingRule]()}
 }
 
 // On returns what the policy says of a site.
@@ -39,19 +40,32 @@ func (p *Policy) On(site string) (s SharingRule) {
 	if site == "" || len(p.private)+len(p.shared) == 0 {
 		return s
 	}
-	if known, ok := p.stances.Get(site); ok {
+	if known, ok := p.bySite.Get(site); ok {
 		return known
 	}
+	s = p.onCall(site, "")
+	p.bySite.Put(strings.Clone(site), s)
+	return s
+}
+
+func (p *Policy) onCall(site, arguments string) (s SharingRule) {
 	for _, pattern := range p.private {
-		if subject, ok := pattern.Match(site); ok && s.Subject == "" {
+		if subject, ok := pattern.MatchCall(site, arguments); ok && s.Subject == "" {
 			s.Private, s.Subject = true, strings.Clone(subject)
 		}
 	}
 	for _, pattern := range p.shared {
-		if _, ok := pattern.Match(site); ok {
+		if _, ok := pattern.MatchCall(site, arguments); ok {
 			s.Shared = true
 		}
 	}
-	p.stances.Put(strings.Clone(site), s)
 	return s
+}
+
+// of returns what the policy says of a call.
+func (p *Policy) of(c *Call) SharingRule {
+	if slices.ContainsFunc(p.private, rules.Pattern.NamesArgument) || slices.ContainsFunc(p.shared, rules.Pattern.NamesArgument) {
+		return p.onCall(c.site(), c.Arguments)
+	}
+	return p.On(c.site())
 }

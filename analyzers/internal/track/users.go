@@ -24,6 +24,8 @@ type User struct {
 	Trusted bool
 	// Spare marks a user that a probe minted for one step, named as in alice+new.
 	Spare bool
+	// mayBeSame marks a look-alike who may be the very person whom he resembles.
+	mayBeSame bool
 
 	Accepted int
 	// unread says that one of the user's requests could not be read.

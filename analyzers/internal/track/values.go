@@ -229,7 +229,7 @@ func (vs *Values) send(c *Call, key distinct.Key, field, text string, flags Flag
 		vs.relate(key, c.User, sentToo)
 		c.others = append(c.others, key)
 	case v.From.Method == plantedMethod:
-		vs.Sent.update(key, Value{c.Origin, c.Event.Seq, v.flags})
+		vs.Sent.update(key, Value{c.Origin, c.Event.Seq, v.flags | flags&(FlagShared|FlagDeclared)})
 		c.Fresh, c.Stores = append(c.Fresh, key), c.Stores || v.Is(FlagMarker)
 	default:
 		vs.flag(key, flags&(FlagShared|FlagDeclared))
@@ -253,7 +253,7 @@ func (vs *Values) ended(c *Call) {
 		return
 	}
 	for _, key := range c.Fresh {
-		if v, ok := vs.Sent.Get(key); ok && !v.Is(FlagPlanted|FlagCommon) {
+		if v, ok := vs.Sent.Get(key); ok && !v.Is(FlagPlanted|FlagMarker|FlagCommon) {
 			v.flags |= FlagPublic | FlagUnsent
 			vs.Sent.update(key, v)
 		}

@@ -95,6 +95,7 @@ func (w *Wire) ask(x *Exchange, sent Envelope) {
 	a.Causes.asked(c)
 	a.Values.asked(c)
 	a.Records.asked(c)
+	a.Things.asked(c)
 	a.Resources.asked(c)
 	a.listener.Asked(c)
 	if c.Method == "notifications/cancelled" {
@@ -311,6 +312,7 @@ func (w *Wire) finish(c *Call) {
 	}
 	a.Causes.ended(c)
 	a.Values.ended(c)
+	a.Things.ended(c)
 	a.Resources.ended(c)
 	a.Coverage.ended(c)
 	a.listener.Ended(c)

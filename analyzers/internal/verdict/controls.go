@@ -47,7 +47,7 @@ func (p *controls) note(l *ledger, e *traffic.Event) {
 }
 
 func (p *controls) asked(c *track.Call) {
-	if c.Note == nil {
+	if c.Note == nil || c.Note.Class == traffic.ClassSweep {
 		return
 	}
 	p.open = append(slices.DeleteFunc(p.open, func(lost *track.Call) bool {
@@ -75,7 +75,7 @@ func (p *controls) heard(m *track.Message) {
 
 func (p *controls) ended(l *ledger, c *track.Call) {
 	// A server may drop a session at any time. The probe then repeats the step.
-	if c.Note == nil || c.Outcome == outcome.Unanswered || c.Note.Kind != traffic.NoteAttempt && c.Event.Session != "" && c.Exchange.Status == http.StatusNotFound {
+	if c.Note == nil || c.Note.Class == traffic.ClassSweep || c.Outcome == outcome.Unanswered || c.Note.Kind != traffic.NoteAttempt && c.Event.Session != "" && c.Exchange.Status == http.StatusNotFound {
 		return
 	}
 	p.open = slices.DeleteFunc(p.open, func(open *track.Call) bool { return open == c })
@@ -96,6 +96,9 @@ func (p *controls) ended(l *ledger, c *track.Call) {
 		p.fail(l, note, c.Fate(), "give the owner a token that lasts for the whole probe")
 	case note.Kind == traffic.NoteAttempt && note.Rule != "":
 		l.tally(note.Rule).tried = true
+		if slices.Contains([]string{"data", "listing", "write", "handle", "cache"}, rules.Rule{ID: note.Rule}.Class()) {
+			l.attempts[c.Origin.Operation] = note.Rule
+		}
 	}
 }
 
@@ -118,7 +121,7 @@ func (p *controls) fail(l *ledger, note *traffic.Note, cause, fix string) {
 	if note.Step != "" {
 		d.Cause = fmt.Sprintf("step %q: %s", note.Step, cause)
 	}
-	if affects != "" {
+	if affects != "" && affects != traffic.ClassSweep {
 		d.Affects = []string{affects}
 	}
 	l.list(d)
@@ -133,7 +136,7 @@ func (p *controls) conclude(l *ledger, finished bool) {
 		p.fail(l, c.Note, c.Fate(), "look for a hang in the server's log, or allow more time")
 	}
 	for _, e := range p.known.Notes.Next {
-		if e.Note.Method != "" || e.Note.Kind != traffic.NoteReadBack {
+		if p.class != traffic.ClassSweep && (e.Note.Method != "" || e.Note.Kind != traffic.NoteReadBack) {
 			p.fail(l, e.Note, "the request never reached the proxy", "run the probe again")
 		}
 	}

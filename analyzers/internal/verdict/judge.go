@@ -42,7 +42,10 @@ func New(known *track.State, tell func(Finding)) *Judge {
 // Take enters the report of one step.
 func (j *Judge) Take(r *check.Report) {
 	for _, e := range j.enter(j.ledger, r) {
-		j.announce(e)
+		// Which of a sweep's crossings the server itself calls private is known only at its end.
+		if e.Kind == "" || e.Basis != track.Refused && j.ledger.certain(&e.Candidate) {
+			j.announce(j.ledger.finding(e))
+		}
 	}
 }
 
@@ -101,13 +104,12 @@ func (j *Judge) settled(last *check.Report) *ledger {
 
 // AnnounceAll tells of the findings that would stand if the run ended with a last report.
 func (j *Judge) AnnounceAll(last *check.Report) {
-	for _, e := range j.settled(last).sorted() {
-		j.announce(e)
+	for _, f := range foldQuestions(j.settled(last).findings()) {
+		j.announce(f)
 	}
 }
 
-func (j *Judge) announce(e *entry) {
-	f := j.ledger.finding(e)
+func (j *Judge) announce(f Finding) {
 	if wasCertain, told := j.told[f.Fingerprint]; j.tell != nil && (!told || f.Certain && !wasCertain) {
 		j.told[f.Fingerprint] = f.Certain
 		j.tell(f)
@@ -116,4 +118,28 @@ func (j *Judge) announce(e *entry) {
 
 func (l *ledger) finding(e *entry) Finding {
 	return Finding{e.Candidate, e.fingerprint, l.certain(&e.Candidate)}
+}
+
+func (l *ledger) findings() (findings []Finding) {
+	for _, e := range l.sorted() {
+		findings = append(findings, l.finding(e))
+	}
+	return findings
+}
+
+// foldQuestions keeps one question for each kind of a sweep's things, since one
+// line of config settles them all.
+func foldQuestions(findings []Finding) (folded []Finding) {
+	first := map[string]int{}
+	for _, f := range findings {
+		if i, asked := first[f.Kind]; asked && !f.Certain {
+			folded[i].Count += f.Count
+			continue
+		}
+		if f.Kind != "" && !f.Certain {
+			first[f.Kind] = len(folded)
+		}
+		folded = append(folded, f)
+	}
+	return folded
 }

@@ -66,16 +66,18 @@ type ledger struct {
 	policy  *track.Policy
 	entries map[string]*entry
 	tallies map[string]*tally
-	doubts  []listedDoubt
-	calls   check.UpstreamCalls
+	// attempts holds a rule that a probe tried to break with each operation.
+	attempts map[string]string
+	doubts   []listedDoubt
+	calls    check.UpstreamCalls
 }
 
 func newLedger(p *track.Policy) *ledger {
-	return &ledger{policy: p, entries: map[string]*entry{}, tallies: map[string]*tally{}}
+	return &ledger{policy: p, attempts: map[string]string{}, entries: map[string]*entry{}, tallies: map[string]*tally{}}
 }
 
 func (l *ledger) clone() *ledger {
-	c := &ledger{policy: l.policy, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
+	c := &ledger{policy: l.policy, attempts: l.attempts, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
 	for key, e := range l.entries {
 		c.entries[key] = new(*e)
 		c.entries[key].rechecks = slices.Clip(e.rechecks)

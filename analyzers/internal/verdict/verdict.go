@@ -37,7 +37,9 @@ type Judgement struct {
 	// Rules has an entry for each of the terms' rules.
 	Rules []Ruling
 	// Findings lists leaks first.
-	Findings        []Finding
+	Findings []Finding
+	// Operations lists tools first.
+	Operations      []Operation
 	Doubts, Skipped []Reason
 	Calls           check.UpstreamCalls
 }
@@ -63,9 +65,8 @@ type Ruling struct {
 func (j *Judge) Conclude(last *check.Report, t Terms) *Judgement {
 	l := j.settled(last)
 	r := &Judgement{Calls: l.calls, Skipped: slices.Clone(j.controls.skipped)}
-	for _, e := range l.sorted() {
-		r.Findings = append(r.Findings, l.finding(e))
-	}
+	unfolded := l.findings()
+	r.Findings = foldQuestions(unfolded)
 	alone := len(j.known.Users.Accepted()) < 2
 	if alone {
 		j.explainTooFewIdentities(l)
@@ -73,7 +74,9 @@ func (j *Judge) Conclude(last *check.Report, t Terms) *Judgement {
 	for _, rule := range t.Rules {
 		r.Rules = append(r.Rules, judgeRule(l, rule, r.Findings, t.Waived, alone))
 	}
+	r.Operations = j.operations(l, last.Swept, unfolded, r.Rules)
 	if !alone {
+		demandTrials(l, last.Swept, r.Operations)
 		demandExercise(l, r, t.Required)
 	}
 	for _, d := range l.doubts {
