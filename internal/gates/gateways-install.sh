@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Installs ContextForge, LiteLLM and Keycloak, with the Python and Java that they
-# need. It needs python3, micromamba and mvn.
+# Installs the gateways, the servers that wrap an API and Keycloak, with the Python
+# and Java that they need. It needs python3, micromamba and mvn.
 set -euo pipefail
 pins=$(cd "$(dirname "$0")" && pwd)/testdata/gateways
 cache="${CROSSTALK_GATES_CACHE:-$HOME/.cache/crosstalk-gates}/gateways"
