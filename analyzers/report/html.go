@@ -33,7 +33,7 @@ var (
 
 var templates = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("").Funcs(template.FuncMap{
-		"basis": basisText, "howKnown": howKnown, "counted": counted, "doubt": doubtText, "party": partyName, "route": route,
+		"basis": basisText, "howKnown": howKnown, "tone": statusVerdict, "counted": counted, "doubt": doubtText, "party": partyName, "route": route,
 		"round": roundText, "rule": catalogued, "times": times, "upper": upper, "waiver": waiverText,
 		"number": number[int], "events": number[uint64], "scope": func() string { return scopeText },
 	}).ParseFS(pageTemplates, "page/*.html"))
@@ -48,12 +48,11 @@ func HTML(w io.Writer, r *analyzers.Result, _ Options) error {
 // page is what the templates show.
 type page struct {
 	outline
-	Live    bool
-	Matrix  matrix
-	Cards   []card
-	Callers listed[analyzers.Caller]
-	Shared  listed[analyzers.Coverage]
-	Solo    listed[analyzers.Coverage]
+	Live         bool
+	Matrix       matrix
+	Cards        []card
+	Callers      listed[analyzers.Caller]
+	Across, Rest listed[analyzers.Coverage]
 }
 
 // card is a finding on the page.
@@ -102,7 +101,7 @@ func newPage(r *analyzers.Result, live bool) page {
 	names := newRoster(run)
 	p := page{
 		outline: run, Live: live, Matrix: newMatrix(run, names),
-		Callers: shorten(run.Identities), Shared: shorten(run.Covered()), Solo: shorten(run.Uncovered()),
+		Callers: shorten(run.Identities), Across: shorten(run.Tried()), Rest: shorten(run.NotTried()),
 	}
 	for i, f := range run.Findings {
 		c := card{Finding: f, Standing: standing(f), OwnerName: names.name(f.Owner), RecipientName: names.name(f.Recipient)}

@@ -70,7 +70,9 @@ func (m *markdown) tested(run outline) {
 		names = append(names, prose(callerText(c)))
 	}
 	m.field("Identities", cmp.Or(few(names, markdownNames), "none"))
-	m.field("Used by two identities", coverageList(run.Covered()))
+	m.field("Operations that leak", coverageList(run.Operations(analyzers.StatusLeak)))
+	m.field("Operations that are open", coverageList(run.Operations(analyzers.StatusOpen)))
+	m.field("Operations that held", coverageList(run.Operations(analyzers.StatusHeld)))
 	m.field("Required classes", prose(strings.Join(run.Run.Required, ", ")))
 	m.field("Events", number(run.Run.Events))
 	m.field("Upstream", run.Attribution())
@@ -185,7 +187,15 @@ func (m *markdown) untested(run outline) {
 		}
 	}
 	m.field("Rules that the traffic did not exercise", strings.Join(idle, ", "))
-	m.field("Not used by two identities", coverageList(run.Uncovered()))
+	if rest := run.NotTried(); len(rest) > 0 {
+		m.block("| Operation | Status | Reason | Config that would help |\n|---|---|---|---|")
+		for _, c := range rest[:min(len(rest), markdownNames)] {
+			m.row(prose(c.Kind)+" "+code(c.Name), prose(string(c.Status)), prose(c.Reason), code(c.Fix))
+		}
+		if more := len(rest) - markdownNames; more > 0 {
+			m.row("and "+number(more)+" more", "", "", "")
+		}
+	}
 	m.doubts("### Not probed", "Needs", run.Skipped)
 }
 

@@ -86,14 +86,22 @@ func withVerdict(list []analyzers.RuleResult, v analyzers.Verdict) []analyzers.R
 	return where(list, func(r analyzers.RuleResult) bool { return r.Verdict == v })
 }
 
-// Covered returns the tools, resources and prompts that two identities used.
-func (o outline) Covered() []analyzers.Coverage {
-	return where(o.Coverage, func(c analyzers.Coverage) bool { return c.Callers >= 2 })
+// Operations returns the tools, resources and prompts that have one of some statuses, in that order.
+func (o outline) Operations(statuses ...analyzers.Status) (list []analyzers.Coverage) {
+	for _, status := range statuses {
+		list = append(list, where(o.Coverage, func(c analyzers.Coverage) bool { return cmp.Or(c.Status, analyzers.StatusUntried) == status })...)
+	}
+	return list
 }
 
-// Uncovered returns those that fewer used, and that so had no chance to leak.
-func (o outline) Uncovered() []analyzers.Coverage {
-	return where(o.Coverage, func(c analyzers.Coverage) bool { return c.Callers < 2 })
+// Tried returns those that one user tried on another's things.
+func (o outline) Tried() []analyzers.Coverage {
+	return o.Operations(analyzers.StatusLeak, analyzers.StatusOpen, analyzers.StatusHeld)
+}
+
+// NotTried returns the rest.
+func (o outline) NotTried() []analyzers.Coverage {
+	return o.Operations(analyzers.StatusUntried, analyzers.StatusSkipped)
 }
 
 // IdleWaivers returns the waivers that took no effect.

@@ -157,10 +157,16 @@ func sarifInvocation(run outline) object {
 	for _, d := range run.Skipped {
 		note("note", "Not probed: "+joined(". Needs: ", doubtText(d), d.Fix))
 	}
+	for _, c := range run.NotTried() {
+		note("note", operationText(c))
+	}
 	for _, w := range run.IdleWaivers() {
 		note("warning", "Waiver "+w.Finding+" "+waiverText(w))
 	}
 	invocation := object{"executionSuccessful": true, "toolExecutionNotifications": notes}
+	if len(run.Coverage) > 0 {
+		invocation["properties"] = object{"coverage": run.Coverage}
+	}
 	if run.Run.Command != "" {
 		invocation["commandLine"] = run.Run.Command
 	}

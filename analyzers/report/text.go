@@ -10,7 +10,7 @@ import (
 // Bounds on what a terminal shows. The other forms hold the rest.
 const (
 	shownIdentities = 12
-	shownUncovered  = 8
+	shownOperations = 12
 	shownExcerpt    = 120
 )
 
@@ -42,6 +42,7 @@ func Text(w io.Writer, r *analyzers.Result, o Options) error {
 func (t *terminal) summary(run outline) {
 	t.tested(run)
 	t.rules(run)
+	t.operations(run)
 	if t.Streamed {
 		t.recap(run.Findings)
 	}
@@ -139,14 +140,6 @@ func (t *terminal) tested(run outline) {
 		for _, r := range run.Rounds {
 			field("", roundText(r))
 		}
-	}
-	if len(run.Coverage) > 0 {
-		text := fmt.Sprintf("tools, resources and prompts that two identities used: %d of %d", len(run.Covered()), len(run.Coverage))
-		var names []string
-		for _, c := range run.Uncovered() {
-			names = append(names, c.Name)
-		}
-		field("Coverage", joined("; missing: ", text, few(names, shownUncovered)))
 	}
 }
 

@@ -48,7 +48,35 @@ func (o outline) Headline() string {
 	if n := len(withVerdict(o.Rules, analyzers.Unexercised)); n > 0 && o.Verdict == analyzers.OK {
 		parts = append(parts, counted(n, "rule")+" not exercised")
 	}
-	return strings.Join(parts, "; ") + "."
+	return joined("; ", append(parts, o.reach())...) + "."
+}
+
+// reach says how much of the server the verdict covers.
+func (o outline) reach() string {
+	tools := func(list []analyzers.Coverage) int {
+		return len(where(list, func(c analyzers.Coverage) bool { return c.Kind == "tool" }))
+	}
+	if tools(o.Coverage) == 0 {
+		return ""
+	}
+	text := "tried " + number(tools(o.Tried())) + " of " + counted(tools(o.Coverage), "tool") + " across users"
+	if skipped := tools(o.Operations(analyzers.StatusSkipped)); skipped > 0 {
+		text += "; " + number(skipped) + " skipped"
+	}
+	return text
+}
+
+// operationName names a tool by its name alone, and says the kind of anything else.
+func operationName(c analyzers.Coverage) string {
+	if c.Kind == "prompt" {
+		return "prompt:" + c.Name
+	}
+	return c.Name
+}
+
+// operationText says how an operation fared, why, and what would help.
+func operationText(c analyzers.Coverage) string {
+	return joined(". Try: ", joined(": ", operationName(c)+" is "+string(c.Status), c.Reason), c.Fix)
 }
 
 // whyInconclusive gives, a line each, what keeps a run from being ok.

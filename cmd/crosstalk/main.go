@@ -81,12 +81,12 @@ func (a *app) showError(err error) {
 func (a *app) rootCommand() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root := group("crosstalk", "Find out whether one user's data, events or authority can reach another user through an MCP server",
-		a.demoCommand(), a.initCommand(), a.doctorCommand(), a.probeCommand(),
+		a.demoCommand(), a.sweepCommand(), a.initCommand(), a.doctorCommand(), a.probeCommand(),
 		group("proxy", "Watch a server's traffic, over HTTP or stdio", a.listenCommand(), a.stdioCommand()),
 		a.runCommand(), a.auditCommand(), a.rulesCommand(), a.tokenCommand(), a.caCommand(), a.versionCommand())
 	root.Long = root.Short + `.
 
-Start with "crosstalk demo". For your own server: init, then doctor, then probe.
+Start with "crosstalk demo". For your own server: sweep; then init, doctor and probe.
 
 Exit codes: 0 ok, 1 leak, 2 usage or tool error, 3 inconclusive.`
 	root.Version = version()

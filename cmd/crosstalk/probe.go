@@ -102,18 +102,27 @@ func (a *app) probe(names []string, dryRun bool) error {
 		a.showPlan(plan)
 		return nil
 	}
-	if err := s.Label(stop); err != nil {
-		return err
-	}
-	if err := rig.CheckTokens(stop, planned); err != nil {
-		return err
-	}
-	o, err := a.startProbing(stop, s.Rig)
+	o, err := s.startClient(stop)
 	if err != nil {
 		return err
 	}
 	o.Classes = classes
-	return s.drive(stop, hurry, o)
+	return s.finishAfter(hurry, "probe", probe.Run(stop, o))
+}
+
+// startClient fetches every token, so that a bad one shows before the first call, and then starts probing.
+func (s *session) startClient(ctx context.Context) (probe.Options, error) {
+	planned, err := s.PlanOptions()
+	if err == nil {
+		err = s.Label(ctx)
+	}
+	if err == nil {
+		err = rig.CheckTokens(ctx, planned)
+	}
+	if err != nil {
+		return planned, err
+	}
+	return s.app.startProbing(ctx, s.Rig)
 }
 
 // startProbing starts the listeners that a client of Crosstalk's own needs. The
@@ -130,6 +139,11 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 			return probe.Options{}, err
 		}
 	}
+	return a.clientOptions(ctx, r)
+}
+
+// clientOptions describes the running rig to a client of Crosstalk's own.
+func (a *app) clientOptions(ctx context.Context, r *rig.Rig) (probe.Options, error) {
 	o, err := r.ProbeOptions(ctx)
 	o.Progress, o.Stderr = a.Progress, &a.serverLog
 	if a.flags.output.Verbose {
@@ -138,19 +152,18 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 	return o, err
 }
 
-// drive runs the probes to their verdict. One that stops early still reports
-// what it saw, but never that all is well.
-func (s *session) drive(stop, hurry context.Context, o probe.Options) error {
-	err := probe.Run(stop, o)
+// finishAfter gives the verdict of a probe or a sweep that ended with err. One that
+// stops early still reports what it saw, but never that all is well.
+func (s *session) finishAfter(hurry context.Context, what string, err error) error {
 	switch {
 	case err == nil:
-	case stop.Err() != nil:
-		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the probe was interrupted", Fix: "let it run to its end"}})
+	case s.app.stop.Err() != nil:
+		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the " + what + " was interrupted", Fix: "let it run to its end"}})
 		err = nil
 	case !s.Answered():
 		return err
 	default:
-		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the probe stopped early: " + firstLine(err)}})
+		s.Recorder.Record(&traffic.Event{Kind: traffic.KindGap, Gap: &traffic.Gap{Cause: "the " + what + " stopped early: " + firstLine(err)}})
 	}
 	return errors.Join(s.finish(hurry), err)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/child"
+	"github.com/crosstalk/crosstalk/proxy/sweep"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 // lateCalls is how long the upstreams stay up after the command, for a server
@@ -18,7 +21,8 @@ import (
 const lateCalls = 250 * time.Millisecond
 
 func (a *app) runCommand() *cobra.Command {
-	var forward bool
+	var forward, thenSweep bool
+	var f sweepFlags
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND...",
 		Short: "Watch the traffic of a test command",
@@ -29,7 +33,15 @@ its output passes through.
 A leak exits 1. Otherwise a command that failed exits 2.`,
 		Example: "  crosstalk run --target http://127.0.0.1:8000/mcp -- npm test\n  crosstalk run --forward --report crosstalk.sarif -- pytest",
 		Args:    between(1, -1, "crosstalk run --target http://127.0.0.1:8000/mcp -- npm test"),
-		RunE:    func(_ *cobra.Command, args []string) error { return a.run(args, forward) },
+		RunE: func(_ *cobra.Command, args []string) error {
+			switch {
+			case thenSweep:
+				return a.run(args, forward, &f)
+			case f.write:
+				return errors.New("--write is for a sweep\nhint: add --sweep")
+			}
+			return a.run(args, forward, nil)
+		},
 	}
 	cmd.Flags().SetInterspersed(false)
 	a.flags.addConfig(cmd)
@@ -38,10 +50,13 @@ A leak exits 1. Otherwise a command that failed exits 2.`,
 	a.flags.addWatching(cmd)
 	a.flags.addOutputs(cmd)
 	cmd.Flags().BoolVar(&forward, "forward", false, "also export the proxy and CA variables that Node, Python and curl read")
+	cmd.Flags().BoolVar(&thenSweep, "sweep", false, "then sweep as the config's identities, with the command's calls as examples")
+	f.addWrite(cmd)
 	return cmd
 }
 
-func (a *app) run(command []string, forward bool) error {
+// run watches a command, and then sweeps if that is asked for.
+func (a *app) run(command []string, forward bool, sweeping *sweepFlags) error {
 	signals := make(chan os.Signal, 4)
 	signal.Notify(signals, stopSignals()...)
 	stop, hurry := a.onSignals()
@@ -55,7 +70,17 @@ func (a *app) run(command []string, forward bool) error {
 	if err := checkProgram(command[0]); err != nil {
 		return err
 	}
-	s, err := a.newSession(cfg, sessionOptions{results: a.Out, child: command})
+	o, examples := sessionOptions{results: a.Out, child: command}, new(sweep.Examples)
+	if sweeping != nil {
+		if cfg.Target == "" {
+			return errors.New("there is no server to sweep\nhint: add --target URL")
+		}
+		if err := checkTwoUsers(cfg); err != nil {
+			return err
+		}
+		o.observers = []traffic.Observer{examples}
+	}
+	s, err := a.newSession(cfg, o)
 	if err != nil {
 		return err
 	}
@@ -93,5 +118,13 @@ func (a *app) run(command []string, forward bool) error {
 	if len(s.Upstreams) > 0 {
 		time.Sleep(lateCalls)
 	}
-	return errors.Join(s.finish(hurry), suiteErr)
+	if sweeping == nil {
+		return errors.Join(s.finish(hurry), suiteErr)
+	}
+	s.Recorder.Flush()
+	client, err := a.clientOptions(stop, s.Rig)
+	if err = cmp.Or(err, stop.Err()); err != nil {
+		return errors.Join(s.finishAfter(hurry, "sweep", err), suiteErr)
+	}
+	return errors.Join(s.sweep(stop, hurry, sweeping.options(cfg, client, examples)), suiteErr)
 }

@@ -38,6 +38,8 @@ type sessionOptions struct {
 	child []string
 	// required lists the classes that the command line names.
 	required []string
+	// observers see the events too.
+	observers []traffic.Observer
 }
 
 // newRig checks whom the config would have Crosstalk contact.
@@ -73,7 +75,7 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 	if len(cfg.Command) > 0 {
 		run.Target = programName(cfg.Command)
 	}
-	return s, s.Record(run, &backlogCutter{to: s.audit, overdue: after(a.stop, catchUpTime)})
+	return s, s.Record(run, append(o.observers, &backlogCutter{to: s.audit, overdue: after(a.stop, catchUpTime)})...)
 }
 
 func (s *session) showFinding(f analyzers.Finding) {

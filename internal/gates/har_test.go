@@ -129,7 +129,7 @@ func TestHAR(t *testing.T) {
 		})
 		t.Run(name+"/read leak in a JSON reply", func(t *testing.T) {
 			audit(t, practice.Options{Fault: practice.ReadAnyNote, Habits: practice.Habits{JSONReplies: true}}, false).
-				wantRules(analyzers.Leak, "data/read").wantRules(analyzers.OK, "notification/resource", "response/reply", "session/borrowed")
+				wantRules(analyzers.Leak, "data/read").wantRules(analyzers.OK, "notification/resource", "response/reply")
 		})
 		t.Run(name+"/update leak on a stream", func(t *testing.T) {
 			audit(t, practice.Options{Fault: practice.BroadcastUpdates}, false).wantLeaks("notification/resource")

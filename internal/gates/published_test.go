@@ -117,7 +117,7 @@ func TestPythonTasks(t *testing.T) {
 	})
 	t.Run("1.28.1", func(t *testing.T) {
 		watchedAndProbed(t, recordProbes+taskProbes, "tasks", []string{"task"}, pythonNotes("1.28.1"), func(v verdicts) {
-			v.wantClean("task/list", "task/read")
+			v.wantClean("task/list")
 		})
 	})
 }

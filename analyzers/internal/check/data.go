@@ -96,7 +96,7 @@ func (d *data) read(original *track.Message) *track.Message {
 // resource's owner reads there. Until she reads it, that may be a refusal.
 func (d *data) ifOwnersContent(m *track.Message, c Candidate) Candidate {
 	uri, content := strings.Clone(m.Call.URI), track.HashJSON(track.Member(m.Result, "contents").Raw)
-	basis, recheck, subject, to, same := c.Basis, c.Recheck, m.Call.Origin.Subject, m.To, false
+	basis, recheck, subject, to, same := c.Basis, c.Recheck, m.Call.Origin.Subject, m.To, likeEveryOwnRead(m.Call)
 	c.Question, c.Recheck = mayBeRefusal, func() track.Basis {
 		if recheck != nil {
 			basis = recheck()
@@ -120,4 +120,18 @@ func unlikeOwn(m *track.Message) bool {
 	return !slices.ContainsFunc(m.Call.Origin.Op.Controls, func(own *track.Call) bool {
 		return own.User == m.To && track.HashJSON(own.Reply.Result) == track.HashJSON(m.Result)
 	})
+}
+
+// likeEveryOwnRead reports whether a read was answered as users' reads of their
+// own private resources are, all of them. Those cannot all be refusals.
+func likeEveryOwnRead(c *track.Call) bool {
+	shape, own := c.Shape(), 0
+	for _, control := range c.Origin.Op.Controls {
+		if control.Reply.Private {
+			if own++; !shape.Like(control.Shape()) {
+				return false
+			}
+		}
+	}
+	return own >= 2
 }

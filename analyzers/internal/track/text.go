@@ -96,3 +96,12 @@ func HasWord(text, word string) bool {
 	}
 	return false
 }
+
+// HashResult is HashJSON for a result, which may be large. A cache that serves a
+// large one serves the same bytes, and those are much quicker to compare.
+func HashResult(raw string) uint64 {
+	if len(raw) > MaxSearched {
+		return HashText(raw)
+	}
+	return HashJSON(raw)
+}

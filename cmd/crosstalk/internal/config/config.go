@@ -10,6 +10,7 @@ import (
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
 	"github.com/crosstalk/crosstalk/proxy/probe"
+	"github.com/crosstalk/crosstalk/proxy/sweep"
 )
 
 // The defaults that a user's other programs are set up against.
@@ -23,23 +24,24 @@ const (
 // Config is the content of crosstalk.yaml; docs/config.md describes each key.
 // The zero value is that of an empty file.
 type Config struct {
-	Version         int        `yaml:"version"`
-	Target          string     `yaml:"target"`
-	Command         []string   `yaml:"command"`
-	Listen          string     `yaml:"listen"`
-	Audience        string     `yaml:"audience"`
-	Authorized      Authorized `yaml:"authorized"`
-	TargetCA        string     `yaml:"target_ca"`
-	Pass            []string   `yaml:"pass"`
-	Identities      []Identity `yaml:"identities"`
-	IdentityHeaders []string   `yaml:"identity_headers"`
-	Issuers         []Issuer   `yaml:"issuers"`
-	Login           *Login     `yaml:"login"`
-	Upstreams       []Upstream `yaml:"upstreams"`
-	Sharing         Sharing    `yaml:"sharing"`
-	Probes          Probes     `yaml:"probes"`
-	Require         []string   `yaml:"require"`
-	Waivers         []Waiver   `yaml:"waivers"`
+	Version         int          `yaml:"version"`
+	Target          string       `yaml:"target"`
+	Command         []string     `yaml:"command"`
+	Listen          string       `yaml:"listen"`
+	Audience        string       `yaml:"audience"`
+	Authorized      Authorized   `yaml:"authorized"`
+	TargetCA        string       `yaml:"target_ca"`
+	Pass            []string     `yaml:"pass"`
+	Identities      []Identity   `yaml:"identities"`
+	IdentityHeaders []string     `yaml:"identity_headers"`
+	Issuers         []Issuer     `yaml:"issuers"`
+	Login           *Login       `yaml:"login"`
+	Upstreams       []Upstream   `yaml:"upstreams"`
+	Sharing         Sharing      `yaml:"sharing"`
+	Probes          Probes       `yaml:"probes"`
+	Sweep           sweep.Config `yaml:"sweep"`
+	Require         []string     `yaml:"require"`
+	Waivers         []Waiver     `yaml:"waivers"`
 
 	// Path is the file that was read; empty if there was none.
 	Path  string
@@ -55,14 +57,15 @@ type Authorized struct {
 type Identity struct {
 	Name string `yaml:",key"`
 	Source
-	Issuer  string            `yaml:"issuer"`
-	Subject string            `yaml:"subject"`
-	Scope   []string          `yaml:"scope"`
-	Claims  map[string]any    `yaml:"claims"`
-	Header  string            `yaml:"header"`
-	Headers []Header          `yaml:"headers"`
-	Env     map[string]string `yaml:"env"`
-	Values  map[string]any    `yaml:"values"`
+	Issuer   string            `yaml:"issuer"`
+	Subject  string            `yaml:"subject"`
+	Scope    []string          `yaml:"scope"`
+	Claims   map[string]any    `yaml:"claims"`
+	Header   string            `yaml:"header"`
+	Headers  []Header          `yaml:"headers"`
+	Env      map[string]string `yaml:"env"`
+	Values   map[string]any    `yaml:"values"`
+	ReadOnly bool              `yaml:"read_only"`
 }
 
 // Header is a further header that goes with each of an identity's requests.

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -241,7 +242,7 @@ func (c *Config) checkProbes() *mistake {
 	if bad := c.checkSource("probes.admission.foreign", c.Probes.Admission.Foreign); bad != nil {
 		return bad
 	}
-	if err := c.Probes.Validate(); err != nil {
+	if err := cmp.Or(c.Probes.Validate(), c.Sweep.Validate()); err != nil {
 		return c.locate("", err)
 	}
 	return nil
