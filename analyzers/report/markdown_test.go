@@ -34,7 +34,7 @@ func TestMarkdownStandsByItself(t *testing.T) {
 		"### WAIVED: listing/items",
 		"| **subject** (at fault) | `bob` | `alice` |",
 		"did not exercise:** `listing/completion`, `notification/log`",
-		"**Not used by two identities:** tool `export_notes`, resource `board://team`",
+		"| tool `export_notes` | untried | fewer than two identities used it |",
 		"\n    crosstalk probe --target https://staging.example.com/mcp\n")
 }
 

@@ -158,7 +158,9 @@ func sarifInvocation(run outline) object {
 		note("note", "Not probed: "+joined(". Needs: ", doubtText(d), d.Fix))
 	}
 	for _, c := range run.NotTried() {
-		note("note", operationText(c))
+		if c.Fix != "" {
+			note("note", operationText(c))
+		}
 	}
 	for _, w := range run.IdleWaivers() {
 		note("warning", "Waiver "+w.Finding+" "+waiverText(w))

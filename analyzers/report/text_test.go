@@ -56,7 +56,7 @@ func TestSummary(t *testing.T) {
 		" LEAK 3f9c1e0a52b7 bob was told that note://alice/secret changed (twice)\n",
 		" WAIVED c0ffee123456 ",
 		"\n sharing: {private: [\"tool:get_note\"]} # if it is private\n",
-		"\nLEAK 2 leaks seen, breaking 2 rules; 1 finding to settle; 1 doubt; 1 finding waived.\n")
+		"\nLEAK 2 leaks seen, breaking 2 rules; 1 finding to settle; 1 doubt; 1 finding waived; tried 1 of 2 tools across users.\n")
 	if strings.Contains(doc, "evidence") {
 		t.Error("findings that were streamed are printed in full again")
 	}
