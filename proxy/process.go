@@ -1,14 +1,12 @@
 package proxy
 
 import (
-	"bufio"
-	"errors"
-	"io"
 	"os"
 	"os/exec"
 	"sync/atomic"
 	"time"
 
+	"github.com/crosstalk/crosstalk/internal/spawn"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -18,7 +16,7 @@ const grace = time.Second
 // process is a stdio server and whatever it starts.
 type process struct {
 	stdin, stdout *os.File
-	tree          tree
+	tree          spawn.Tree
 	stopping      atomic.Bool
 	exited        chan struct{}
 	err           error // set before exited is closed
@@ -47,39 +45,25 @@ func startProcess(opts StdioOptions) (_ *process, err error) {
 	cmd.Env = append(os.Environ(), opts.Env...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = theirs[0], theirs[1], theirs[2]
 	p := &process{stdin: ours[0], stdout: ours[1], exited: make(chan struct{})}
-	if p.tree, err = startTree(cmd); err != nil {
+	if p.tree, err = spawn.Start(cmd); err != nil {
 		return nil, err
 	}
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		copyLog(opts.Stderr, ours[2], opts.Recorder)
+		spawn.CopyLog(opts.Stderr, ours[2], opts.Recorder.Redact)
 	}()
 	go func() {
 		defer close(p.exited)
 		p.err = cmd.Wait()
 		// What it leaves behind would hold its pipes open for ever.
-		p.tree.release()
+		p.tree.Kill()
 		closeLog := time.AfterFunc(grace, func() { ours[2].Close() })
 		<-logged
 		closeLog.Stop()
 		ours[2].Close()
 	}()
 	return p, nil
-}
-
-func copyLog(to io.Writer, from io.Reader, rec *traffic.Recorder) {
-	r := bufio.NewReaderSize(from, 128<<10)
-	for {
-		line, err := r.ReadSlice('\n')
-		if to != nil && len(line) > 0 {
-			// A log that cannot be written must not block the server.
-			_, _ = io.WriteString(to, rec.Redact(string(line)))
-		}
-		if err != nil && !errors.Is(err, bufio.ErrBufferFull) {
-			return
-		}
-	}
 }
 
 func (p *process) exitsWithin(d time.Duration) bool {
@@ -94,9 +78,9 @@ func (p *process) exitsWithin(d time.Duration) bool {
 // stop ends a process whose input is closed.
 func (p *process) stop() {
 	if !p.exitsWithin(grace) {
-		p.tree.terminate()
+		p.tree.Terminate()
 		if !p.exitsWithin(grace) {
-			p.tree.kill()
+			p.tree.Kill()
 		}
 	}
 	<-p.exited

@@ -102,8 +102,8 @@ func (f *flags) override(cfg *config.Config) error {
 			return fmt.Errorf("--target %w", err)
 		}
 		if cfg.Target != "" && config.Origin(cfg.Target) != config.Origin(f.target) {
-			// The file's authorization was given for the file's target.
-			cfg.Authorized.By = ""
+			// The file's authorization and its serve are for the file's target.
+			cfg.Authorized.By, cfg.Serve = "", nil
 		}
 		cfg.Target, cfg.Command = f.target, nil
 	}

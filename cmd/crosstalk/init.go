@@ -11,9 +11,9 @@ import (
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/draft"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
-	"github.com/crosstalk/crosstalk/proxy/probe"
 )
+
+var errOneServer = errors.New("crosstalk init needs one server\nhint: write it as in: crosstalk init http://127.0.0.1:8000/mcp; or, for stdio: crosstalk init -- node server.js")
 
 func (a *app) initCommand() *cobra.Command {
 	var start draft.Start
@@ -36,8 +36,8 @@ or --token-file, or use --login. For a stdio server, give its command after --.`
 					return fmt.Errorf("the server's address %w", err)
 				}
 				a.flags.target = args[0]
-			case len(args) > 0 || a.flags.target == "":
-				return errors.New("crosstalk init needs one server\nhint: write it as in: crosstalk init http://127.0.0.1:8000/mcp; or, for stdio: crosstalk init -- node server.js")
+			case len(args) > 0:
+				return errOneServer
 			}
 			return a.draftConfig(start, output)
 		},
@@ -61,23 +61,26 @@ func (a *app) draftConfig(start draft.Start, output string) error {
 	case start.TokenEnv != "" && !config.IsVariableName(start.TokenEnv):
 		return errors.New("--token-env is not the name of an environment variable\nhint: give the name alone, as in ALICE_TOKEN: no $, and not the token itself")
 	}
+	existing, err := f.existingConfig(start)
+	if err != nil {
+		return err
+	}
+	start.Target, start.AuthorizedBy, start.Revision = f.target, f.authorizedBy, f.revision
+	if existing != nil {
+		start.Target = existing.Target
+	}
+	if start.Target == "" && len(start.Command) == 0 {
+		return errOneServer
+	}
 	output = cmp.Or(output, f.config, config.DefaultFile)
 	if output != "-" && !f.overwrite && exists(output) {
 		return fmt.Errorf("%s already exists\nhint: add --output - to print a new draft, or --overwrite to replace the file", output)
 	}
-	start.Target, start.AuthorizedBy, start.Revision = f.target, f.authorizedBy, f.revision
 	if err := start.Locate(output, f.targetCA); err != nil {
 		return err
 	}
-	cfg, err := a.surveyConfig(start, output)
+	server, err := a.surveyFor(&start, existing, output)
 	if err != nil {
-		return err
-	}
-	server, err := a.survey(cfg)
-	if err != nil {
-		if len(cfg.Identities) == 0 && errors.Is(err, probe.ErrRefused) {
-			return fmt.Errorf("%s\nhint: export a test user's token, and add --token-env ALICE_TOKEN; or add --login if the server trusts the test login server", firstLine(err))
-		}
 		return err
 	}
 	text, guesses := draft.Write(start, server)
@@ -91,52 +94,6 @@ func (a *app) draftConfig(start draft.Start, output string) error {
 	a.Out.Printf("The server is %s.\nWrote %s, with %s commented out under probes.\n\n", describeServer(server), output, count(guesses, "guessed call"))
 	a.Out.Printf("Next:\n  1. Give it two test users, under identities.\n  2. Check the guesses, and remove the # before the right ones.\n  3. Run \"crosstalk doctor\", then \"crosstalk probe\".\n")
 	return nil
-}
-
-// surveyConfig returns the config under which to read the server's lists: the
-// start of the draft or, if the flags name no token, a config that is there already.
-func (a *app) surveyConfig(start draft.Start, output string) (*config.Config, error) {
-	f := &a.flags
-	if !start.HasToken() && !f.noConfig && exists(cmp.Or(f.config, config.DefaultFile)) {
-		// A file that is about to be replaced may well be broken.
-		if cfg, err := f.load(); err == nil && len(start.Command) == 0 {
-			return cfg, nil
-		} else if err != nil && !f.overwrite {
-			return nil, err
-		}
-	}
-	cfg, err := config.Parse(output, start.Head())
-	if err != nil {
-		return nil, err
-	}
-	if !start.HasToken() && len(start.Command) == 0 {
-		cfg.Identities = nil
-	}
-	return cfg, f.override(cfg)
-}
-
-func (a *app) survey(cfg *config.Config) (*probe.Server, error) {
-	stop, _ := a.onSignals()
-	cfg.Identities = cfg.Identities[:min(1, len(cfg.Identities))]
-	cfg.Probes.Config = probe.Config{Revision: cfg.Probes.Revision, Timeout: cfg.Probes.Timeout}
-	if len(cfg.Command) > 0 {
-		if err := checkProgram(cfg.Command[0]); err != nil {
-			return nil, err
-		}
-	}
-	r, err := a.newRig(cfg)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Stop(stop)
-	o, err := a.startLooking(stop, r)
-	if err != nil {
-		return nil, err
-	}
-	if err := rig.CheckTokens(stop, probe.Options{Identities: o.Identities}); err != nil {
-		return nil, err
-	}
-	return probe.Survey(stop, o)
 }
 
 // writeNew leaves either the whole file or what was there before.

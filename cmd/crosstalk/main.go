@@ -35,8 +35,8 @@ type app struct {
 	*console.Console
 	flags     flags
 	serverLog tail
-	// stop ends at the first signal, for a command that handles signals.
-	stop context.Context
+	// stop ends at the first signal and hurry at the second, for a command that handles signals.
+	stop, hurry context.Context
 	// code is the exit code that the verdict calls for.
 	code int
 }

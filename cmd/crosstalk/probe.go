@@ -110,25 +110,30 @@ func (a *app) probe(names []string, dryRun bool) error {
 	return s.finishAfter(hurry, "probe", probe.Run(stop, o))
 }
 
-// startClient fetches every token, so that a bad one shows before the first call, and then starts probing.
-func (s *session) startClient(ctx context.Context) (probe.Options, error) {
-	planned, err := s.PlanOptions()
+// startClient starts probing and fetches every token, so that a bad one shows before the first call.
+func (s *session) startClient(ctx context.Context) (o probe.Options, err error) {
+	if _, err = s.PlanOptions(); err == nil {
+		err = s.LabelStored(ctx)
+	}
+	if err == nil {
+		o, err = s.app.startProbing(ctx, s.Rig)
+	}
 	if err == nil {
 		err = s.Label(ctx)
 	}
 	if err == nil {
-		err = rig.CheckTokens(ctx, planned)
+		err = rig.CheckTokens(ctx, o)
 	}
-	if err != nil {
-		return planned, err
-	}
-	return s.app.startProbing(ctx, s.Rig)
+	return o, err
 }
 
 // startProbing starts the listeners that a client of Crosstalk's own needs. The
 // config's listen is left to proxy listen, so that both can run at once.
 func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, error) {
 	if err := r.StartBackstage(); err != nil {
+		return probe.Options{}, err
+	}
+	if err := r.StartServer(ctx); err != nil {
 		return probe.Options{}, err
 	}
 	if r.Config.Target != "" {
@@ -145,10 +150,7 @@ func (a *app) startProbing(ctx context.Context, r *rig.Rig) (probe.Options, erro
 // clientOptions describes the running rig to a client of Crosstalk's own.
 func (a *app) clientOptions(ctx context.Context, r *rig.Rig) (probe.Options, error) {
 	o, err := r.ProbeOptions(ctx)
-	o.Progress, o.Stderr = a.Progress, &a.serverLog
-	if a.flags.output.Verbose {
-		o.Stderr = a.Err
-	}
+	o.Progress, o.Stderr = a.Progress, a.serverOutput()
 	return o, err
 }
 
@@ -189,5 +191,6 @@ func (a *app) startLooking(ctx context.Context, r *rig.Rig) (probe.Options, erro
 	if err := r.Record(traffic.Run{}); err != nil {
 		return probe.Options{}, err
 	}
+	_ = r.LabelStored(ctx) // for the upstreams and the server's log; a missing token is told of when it is used
 	return a.startProbing(ctx, r)
 }

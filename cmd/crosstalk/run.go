@@ -88,17 +88,9 @@ func (a *app) run(command []string, forward bool, sweeping *sweepFlags) error {
 	if err := s.startWatching(stop, cfg.Listen); err != nil {
 		return err
 	}
-	env, err := s.addresses()
+	env, err := s.SuiteEnv(forward)
 	if err != nil {
 		return err
-	}
-	if forward {
-		more, remove, err := s.forwarding()
-		if err != nil {
-			return err
-		}
-		defer remove()
-		env = append(env, more...)
 	}
 	s.announceBackstage()
 	suite, err := child.Start(command, env)

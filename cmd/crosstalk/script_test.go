@@ -32,6 +32,7 @@ func TestMain(m *testing.M) {
 		"crosstalk":    main,
 		"notes-client": notesClient,
 		"notes-server": notesServer,
+		"http-server":  httpServer,
 	})
 }
 

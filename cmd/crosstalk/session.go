@@ -45,6 +45,7 @@ type sessionOptions struct {
 // newRig checks whom the config would have Crosstalk contact.
 func (a *app) newRig(cfg *config.Config) (_ *rig.Rig, err error) {
 	o := rig.Options{LoadCA: loadCA, AllowRemote: a.flags.allowRemote, HostHeader: proxy.HostHeader(a.flags.hostHeader), Log: a.Log}
+	o.ServerLog, o.Hurry = a.serverOutput(), a.hurry
 	if cfg.Login != nil {
 		if o.KeyDir, err = keyDir(); err != nil {
 			return nil, err
@@ -89,7 +90,7 @@ func (s *session) showFinding(f analyzers.Finding) {
 // traffic. The proxy's port opens last, so that whoever waits for it finds the
 // rest ready.
 func (s *session) startWatching(ctx context.Context, listen string) error {
-	if err := s.Label(ctx); err != nil {
+	if err := s.LabelStored(ctx); err != nil {
 		return err
 	}
 	// Reverse mode needs no CA, and must work where there is no home to keep one in.
@@ -100,6 +101,12 @@ func (s *session) startWatching(ctx context.Context, listen string) error {
 		s.Log.Warn().Str("hint", "\"crosstalk ca\" says how to mend that").Msg("forward mode cannot read TLS without a CA: " + firstLine(err))
 	}
 	if err := s.StartBackstage(); err != nil {
+		return err
+	}
+	if err := s.StartServer(ctx); err != nil {
+		return err
+	}
+	if err := s.Label(ctx); err != nil {
 		return err
 	}
 	if f := s.app.flags; f.ui || f.uiListen != "" {
@@ -143,7 +150,7 @@ func (s *session) finish(hurry context.Context) error {
 	s.app.SetLive(false)
 	style := s.results.Style
 	style.Streamed = true
-	return errors.Join(report.Text(s.results, result, style), captureErr, reportErr)
+	return errors.Join(report.Text(s.results, result, style), captureErr, reportErr, s.ServerErr())
 }
 
 // stopTime is how long a run that has had a signal waits for its recording to end.
@@ -172,6 +179,7 @@ func (s *session) endRecording(hurry context.Context) error {
 // abandon stops whatever still runs, and reports nothing.
 func (s *session) abandon() {
 	if s.stuck {
+		s.StopServer()
 		return
 	}
 	now, cancel := context.WithCancel(context.Background())

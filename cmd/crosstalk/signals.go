@@ -30,7 +30,7 @@ func (a *app) onSignals() (stop, hurry context.Context) {
 	signal.Notify(arrived, stopSignals()...)
 	stop, first := context.WithCancel(context.Background())
 	hurry, second := context.WithCancel(context.Background())
-	a.stop = stop
+	a.stop, a.hurry = stop, hurry
 	a.StopWaitingAfter(stop.Done())
 	go func() {
 		<-arrived

@@ -1,16 +1,24 @@
 package main
 
 import (
+	"io"
 	"strings"
 	"sync"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
 )
 
-const tailSize = 2 << 10
+const tailSize = 4 << 10
 
-// tail keeps the end of what a probed stdio server prints on standard error,
-// which is noise unless the server never starts.
+// serverOutput is where the log of a server that Crosstalk starts goes.
+func (a *app) serverOutput() io.Writer {
+	if a.flags.output.Verbose {
+		return a.Err
+	}
+	return &a.serverLog
+}
+
+// tail keeps the end of a server's log, which is noise unless something fails.
 type tail struct {
 	mu   sync.Mutex
 	text []byte

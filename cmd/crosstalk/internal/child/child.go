@@ -1,5 +1,6 @@
-// Package child runs the user's test command as if it had been started directly:
-// on the same standard streams, and with each stop signal reaching it once.
+// Package child runs the user's own programs. A test command runs as if it had
+// been started directly: on the same standard streams, and with each stop signal
+// reaching it once. A server runs in the background, and leaves nothing behind.
 package child
 
 import (

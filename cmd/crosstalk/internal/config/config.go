@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"reflect"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
 	"github.com/crosstalk/crosstalk/proxy/probe"
@@ -27,6 +28,7 @@ type Config struct {
 	Version         int          `yaml:"version"`
 	Target          string       `yaml:"target"`
 	Command         []string     `yaml:"command"`
+	Serve           *Serve       `yaml:"serve"`
 	Listen          string       `yaml:"listen"`
 	Audience        string       `yaml:"audience"`
 	Authorized      Authorized   `yaml:"authorized"`
@@ -45,6 +47,7 @@ type Config struct {
 
 	// Path is the file that was read; empty if there was none.
 	Path  string
+	text  string
 	lines map[string]int
 }
 
@@ -183,7 +186,7 @@ func Load(path string) (*Config, error) {
 
 // Parse checks text as if it were the file at path.
 func Parse(path, text string) (*Config, error) {
-	c := &Config{Path: path, lines: map[string]int{}}
+	c := &Config{Path: path, text: strings.TrimRight(text, "\r\n"), lines: map[string]int{}}
 	if bad := c.parse(text); bad != nil {
 		return nil, bad.in(path)
 	}
@@ -214,6 +217,11 @@ func (c *Config) fillDefaults() {
 	}
 	if len(c.Upstreams) > 0 && c.Upstreams[0].Listen == "" {
 		c.Upstreams[0].Listen = DefaultUpstreamListen
+	}
+	for i, u := range c.Upstreams {
+		if u.Listen == "" && c.Serve != nil {
+			c.Upstreams[i].Listen = "127.0.0.1:0" // the server is told where it is
+		}
 	}
 }
 

@@ -42,6 +42,12 @@ func (c *Config) Line(path string) int {
 	return 0
 }
 
+// Errorf is for a fault in the key at path that shows only in use. The text
+// continues a sentence that starts with the key's file, line and name.
+func (c *Config) Errorf(path, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %s %w", c.Path, c.Line(path), path, fmt.Errorf(format, args...))
+}
+
 // at describes a mistake in the value of the key at path.
 func (c *Config) at(path, format string, args ...any) *mistake {
 	return mistakef(c.Line(path), "%s %s", path, fmt.Sprintf(format, args...))

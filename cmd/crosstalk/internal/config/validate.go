@@ -19,7 +19,7 @@ import (
 
 func (c *Config) validate() *mistake {
 	for _, check := range []func() *mistake{
-		c.checkTarget, c.checkListeners, c.checkIdentities, c.checkHeaders, c.checkIssuers, c.checkLogin, c.checkProbes,
+		c.checkTarget, c.checkServe, c.checkListeners, c.checkIdentities, c.checkHeaders, c.checkIssuers, c.checkLogin, c.checkProbes,
 	} {
 		if bad := check(); bad != nil {
 			return bad
@@ -146,10 +146,8 @@ func (c *Config) checkIdentities() *mistake {
 				return c.at(path+".headers."+h.Name, "has no source for its value").hint("give it token_env, token_file or token_command")
 			}
 		}
-		for _, name := range slices.Sorted(maps.Keys(id.Env)) {
-			if name == "" || strings.Contains(name, "=") {
-				return c.at(path+".env", "has a key that is not the name of a variable").hint("write NAME: value, not NAME=value")
-			}
+		if bad := c.checkVariables(path+".env", id.Env); bad != nil {
+			return bad
 		}
 	}
 	return nil

@@ -26,8 +26,13 @@ type Start struct {
 	Login               bool
 	Header              string
 
+	// Kept holds further top-level keys, as text, which win over the draft's own.
+	Kept string
+
 	targetCA string
 }
+
+func (s Start) keeps(key string) bool { return strings.Contains("\n"+s.Kept, "\n"+key+":") }
 
 // HasToken reports whether the user said where a token comes from.
 func (s Start) HasToken() bool { return s.TokenEnv != "" || s.TokenFile != "" || s.Login }
@@ -63,6 +68,9 @@ func (s Start) Head() string {
 	if s.targetCA != "" {
 		fmt.Fprintf(&b, "target_ca: %s\n", config.Quote(s.targetCA))
 	}
+	if b.WriteString(s.Kept); s.keeps("identities") {
+		return b.String()
+	}
 	b.WriteString("\n# Two test accounts that should share nothing.\n")
 	switch {
 	case len(s.Command) > 0:
@@ -72,6 +80,8 @@ identities:
   alice: {env: {}}
   bob: {env: {}}
 `)
+	case s.keeps("login") && (s.Login || !s.HasToken()):
+		b.WriteString("identities:\n  alice: {subject: alice}\n  bob: {subject: bob}\n")
 	case s.Login:
 		fmt.Fprintf(&b, `# The test login server signs their tokens. The server under test must trust the
 # issuer http://%[1]s, whose keys are at http://%[1]s/jwks.
@@ -135,16 +145,23 @@ probes:
 	for _, note := range g.notes {
 		b.WriteString("# " + console.Line(note) + "\n")
 	}
-	b.WriteString(tail)
+	if !s.keeps("upstreams") {
+		b.WriteString(upstreamsTail)
+	}
+	if !s.keeps("sharing") {
+		b.WriteString(sharingTail)
+	}
 	return b.String(), g.calls
 }
 
-const tail = `
+const upstreamsTail = `
 # If the server calls another API for its users, point it at this fake one, and
 # name a call that reaches it under probes.delegation.
 # upstreams:
 #   api: {listen: ` + config.DefaultUpstreamListen + `, credential: exchange}
+`
 
+const sharingTail = `
 # What is shared on purpose, and what is private. Watching traffic needs this
 # more than probing does; a finding prints the line that settles it.
 # sharing:

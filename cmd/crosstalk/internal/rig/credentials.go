@@ -38,6 +38,14 @@ func newSources(cfg *config.Config) sources {
 // It goes on past one that cannot be had, and returns every such error.
 func (r *Rig) Label(ctx context.Context) error { return r.sources.label(ctx, r.Config, r.Recorder) }
 
+// LabelStored is Label for the tokens that are in a variable or a file. The others
+// must wait: a command may ask the test login server, or the server itself.
+func (r *Rig) LabelStored(ctx context.Context) error {
+	stored := maps.Clone(r.sources)
+	maps.DeleteFunc(stored, func(_ string, s *tokens.Source) bool { return !s.Stored() })
+	return stored.label(ctx, r.Config, r.Recorder)
+}
+
 // Label is [Rig.Label] for a recorder that belongs to no rig.
 func Label(ctx context.Context, cfg *config.Config, rec *traffic.Recorder) error {
 	return newSources(cfg).label(ctx, cfg, rec)
@@ -59,7 +67,8 @@ func (s sources) label(ctx context.Context, cfg *config.Config, rec *traffic.Rec
 }
 
 var (
-	reference  = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}|\{\{token\}\}`)
+	variable   = regexp.MustCompile(`\$\{[A-Za-z_][A-Za-z0-9_]*\}`)
+	reference  = regexp.MustCompile(variable.String() + `|\{\{token\}\}`)
 	secretName = regexp.MustCompile(`(?i)token|key|secret|passw|credential`)
 )
 
@@ -85,13 +94,19 @@ func (r *Rig) Env(ctx context.Context, id config.Identity) (env []string, err er
 	return env, err
 }
 
+// lookUp returns the value of a ${NAME}.
+func lookUp(ref string) (traffic.Secret, error) {
+	name := strings.Trim(ref, "${}")
+	value, ok := os.LookupEnv(name)
+	if !ok {
+		return traffic.Secret{}, fmt.Errorf("the environment variable %s is not set\nhint: export it before you run crosstalk", name)
+	}
+	return traffic.NewSecret(value), nil
+}
+
 func (r *Rig) resolve(ctx context.Context, id config.Identity, ref string) (traffic.Secret, error) {
-	if name, isVariable := strings.CutPrefix(strings.TrimSuffix(ref, "}"), "${"); isVariable {
-		value, ok := os.LookupEnv(name)
-		if !ok {
-			return traffic.Secret{}, fmt.Errorf("the environment variable %s is not set\nhint: export it before you run crosstalk", name)
-		}
-		return traffic.NewSecret(value), nil
+	if variable.MatchString(ref) {
+		return lookUp(ref)
 	}
 	if source := r.sources[id.Name]; source != nil {
 		return source.Get(ctx)

@@ -4,10 +4,12 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"net/url"
 	"os"
@@ -40,6 +42,10 @@ type Options struct {
 	AllowRemote bool
 	HostHeader  proxy.HostHeader
 	Log         zerolog.Logger
+	// ServerLog receives, redacted, what a server under serve prints. When Hurry
+	// ends, that server is killed at once.
+	ServerLog io.Writer
+	Hurry     context.Context
 }
 
 // Rig is the parts of one run. Record comes before the Start methods, each of
@@ -55,16 +61,22 @@ type Rig struct {
 	// Upstreams is in the order of the config.
 	Upstreams []*upstream.Server
 	Proxy     *proxy.Proxy
+	// Outgoing is the URL of the proxy for the server's own calls, if an upstream has hosts.
+	Outgoing string
 
 	guard    *guard.Guard
 	answered answers
 	roots    *x509.CertPool
 	sources  sources
+	server   *served
+	// bundles lists the temporary files that hold the CA.
+	bundles []string
 }
 
 // New checks whom the config would have Crosstalk contact. It starts nothing.
 func New(cfg *config.Config, o Options) (*Rig, error) {
 	r := &Rig{Config: cfg, Options: o, sources: newSources(cfg)}
+	r.Hurry = cmp.Or(o.Hurry, context.Background())
 	var err error
 	if r.guard, err = guard.New(guard.Options{Target: cfg.Target, AuthorizedBy: cfg.Authorized.By}); err != nil {
 		return nil, err
@@ -224,7 +236,7 @@ func explainListen(err error, what, address, setting string) error {
 }
 
 // Stop lets open requests finish, for a moment or until ctx ends, then stops
-// every listener and closes the recording.
+// every listener and a server that it started, and closes the recording.
 func (r *Rig) Stop(ctx context.Context) {
 	// A listener that fails to close has nothing more to say to the user, and a
 	// stream that was cut is in the recording as such.
@@ -233,6 +245,10 @@ func (r *Rig) Stop(ctx context.Context) {
 		defer cancel()
 		_ = r.Proxy.Shutdown(drain)
 		_ = r.Proxy.Close()
+	}
+	r.StopServer()
+	for _, path := range r.bundles {
+		_ = os.Remove(path)
 	}
 	for _, u := range r.Upstreams {
 		_ = u.Close()

@@ -54,6 +54,9 @@ func HeaderValue(cfg *config.Config, key string, from config.Source) *Source {
 	return s
 }
 
+// Stored reports whether the credential can be had without asking anybody.
+func (s *Source) Stored() bool { return s.from.TokenEnv != "" || s.from.TokenFile != "" }
+
 // Get returns the credential.
 func (s *Source) Get(ctx context.Context) (traffic.Secret, error) {
 	s.mu.Lock()

@@ -1,4 +1,4 @@
-package proxy
+package spawn
 
 import (
 	"os/exec"
@@ -8,15 +8,16 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// tree is a job object, whose processes end when it is closed.
-type tree struct{ close func() }
+// Tree is a job object, whose processes end when it is closed.
+type Tree struct{ close func() }
 
-func startTree(cmd *exec.Cmd) (tree, error) {
+// Start starts cmd as the root of a tree.
+func Start(cmd *exec.Cmd) (Tree, error) {
 	job, err := windows.CreateJobObject(nil, nil)
 	if err != nil {
-		return tree{}, err
+		return Tree{}, err
 	}
-	t := tree{close: sync.OnceFunc(func() { _ = windows.CloseHandle(job) })}
+	t := Tree{close: sync.OnceFunc(func() { _ = windows.CloseHandle(job) })}
 	var limits windows.JOBOBJECT_EXTENDED_LIMIT_INFORMATION
 	limits.BasicLimitInformation.LimitFlags = windows.JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE
 	_, err = windows.SetInformationJobObject(job, windows.JobObjectExtendedLimitInformation, uintptr(unsafe.Pointer(&limits)), uint32(unsafe.Sizeof(limits)))
@@ -25,7 +26,7 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	}
 	if err != nil {
 		t.close()
-		return tree{}, err
+		return Tree{}, err
 	}
 	var assigned error
 	err = cmd.Process.WithHandle(func(handle uintptr) { assigned = windows.AssignProcessToJobObject(job, windows.Handle(handle)) })
@@ -37,10 +38,8 @@ func startTree(cmd *exec.Cmd) (tree, error) {
 	return t, nil
 }
 
-// Windows has no way to ask a process without a console of its own to end.
+// Terminate is Kill: Windows has no way to ask a process without a console of its own to end.
+func (t Tree) Terminate() { t.close() }
 
-func (t tree) terminate() { t.close() }
-func (t tree) kill()      { t.close() }
-
-// release kills what is left once the first process has exited.
-func (t tree) release() { t.close() }
+// Kill ends every process that is left.
+func (t Tree) Kill() { t.close() }
