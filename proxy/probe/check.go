@@ -3,12 +3,12 @@ package probe
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
+	"strings"
 
 	"github.com/agnivade/levenshtein"
-	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/toolmodel"
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -97,7 +97,7 @@ func (s *Server) compare(config Config) (problems []error) {
 		case call.Tool != "" && i < 0:
 			problems = append(problems, fmt.Errorf("%s: the server lists no tool %s\nhint: %s", keyed.key, call.Tool, nearest(call.Tool, tools)))
 		case call.Tool != "":
-			problems = append(problems, checkArguments(keyed, gjson.ParseBytes(s.Tools[i].InputSchema))...)
+			problems = append(problems, checkArguments(keyed, s.Tools[i])...)
 		}
 	}
 	for i, record := range config.Records {
@@ -111,17 +111,20 @@ func (s *Server) compare(config Config) (problems []error) {
 	return problems
 }
 
-func checkArguments(keyed keyedCall, schema gjson.Result) (problems []error) {
-	call := keyed.call
-	for _, required := range schema.Get("required").Array() {
-		if _, given := call.Arguments[required.Str]; !given {
-			problems = append(problems, fmt.Errorf("%s: %s requires the argument %s\nhint: add it to arguments", keyed.key, call, required.Str))
-		}
+func checkArguments(keyed keyedCall, tool Tool) (problems []error) {
+	model, call := toolmodel.ToolOf(tool), keyed.call
+	var known []string
+	for _, slot := range model.Slots {
+		known = append(known, strings.ReplaceAll(slot.Path, "[]", ""))
 	}
-	known := slices.Sorted(maps.Keys(schema.Get("properties").Map()))
-	for _, name := range slices.Sorted(maps.Keys(call.Arguments)) {
-		if extra := schema.Get("additionalProperties"); len(known) > 0 && !slices.Contains(known, name) && (!extra.Exists() || extra.Type == gjson.False) {
-			problems = append(problems, fmt.Errorf("%s: %s has no argument %s\nhint: %s", keyed.key, call, name, nearest(name, known)))
+	for _, m := range model.Misfits(call.Arguments) {
+		switch {
+		case m.Missing:
+			problems = append(problems, fmt.Errorf("%s: %s requires the argument %s\nhint: add it to arguments", keyed.key, call, m.Path))
+		case m.Choices == nil && len(known) > 0:
+			problems = append(problems, fmt.Errorf("%s: %s has no argument %s\nhint: %s", keyed.key, call, m.Path, nearest(m.Path, known)))
+		case m.Choices != nil && !placeholder.MatchString(fmt.Sprint(m.Value)):
+			problems = append(problems, fmt.Errorf("%s: %s does not take %v for %s\nhint: use one of %.200s", keyed.key, call, m.Value, m.Path, fmt.Sprint(m.Choices)))
 		}
 	}
 	return problems

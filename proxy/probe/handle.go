@@ -1,6 +1,10 @@
 package probe
 
-import "fmt"
+import (
+	"cmp"
+
+	"fmt"
+)
 
 const ruleCursor = "handle/cursor"
 
@@ -91,7 +95,7 @@ func (p *handleProbe) issue(u, rival *user) (it *item) {
 		if !ok {
 			return nil
 		}
-		if it = (&item{owner: u, id: p.findID(r, p.Open)}); it.id == nil {
+		if it = (&item{owner: u, id: cmp.Or(p.findID(r, p.Open), onlyID(likelyIDs(r, p.Open)))}); it.id == nil {
 			p.noID(q.Step, "open", r)
 			return nil
 		}

@@ -49,14 +49,16 @@ func TestOddServers(t *testing.T) {
 		server func() *memos
 		probes string
 	}{
-		"ids in prose":         {func() *memos { return &memos{naming: "count", reporting: "prose", softErrors: true} }, inProse},
-		"ids in JSON text":     {func() *memos { return &memos{naming: "count", reporting: "json"} }, inJSON},
-		"ids for each user":    {func() *memos { return &memos{naming: "own count"} }, memoProbes},
-		"caller names it":      {func() *memos { return &memos{naming: "key"} }, keyed},
-		"no id":                {func() *memos { return &memos{naming: "none"} }, oneMemoProbes},
-		"base64":               {func() *memos { return &memos{encoded: true} }, memoProbes},
-		"late writes":          {func() *memos { return &memos{lag: 20 * time.Millisecond} }, memoProbes},
-		"redirect and API key": {func() *memos { return &memos{slash: true, apiKey: true} }, memoProbes},
+		"ids in prose":            {func() *memos { return &memos{naming: "count", reporting: "prose", softErrors: true} }, inProse},
+		"ids in JSON text":        {func() *memos { return &memos{naming: "count", reporting: "json"} }, inJSON},
+		"prose, with no pattern":  {func() *memos { return &memos{naming: "count", reporting: "prose", softErrors: true} }, memoProbes},
+		"JSON text, with no path": {func() *memos { return &memos{reporting: "json"} }, memoProbes},
+		"ids for each user":       {func() *memos { return &memos{naming: "own count"} }, memoProbes},
+		"caller names it":         {func() *memos { return &memos{naming: "key"} }, keyed},
+		"no id":                   {func() *memos { return &memos{naming: "none"} }, oneMemoProbes},
+		"base64":                  {func() *memos { return &memos{encoded: true} }, memoProbes},
+		"late writes":             {func() *memos { return &memos{lag: 20 * time.Millisecond} }, memoProbes},
+		"redirect and API key":    {func() *memos { return &memos{slash: true, apiKey: true} }, memoProbes},
 	} {
 		run(name+"/safe", func(t *testing.T) {
 			c.server().rig(t, c.probes).run().want(analyzers.OK, "data/read", "write/update", "notification/resource", "session/borrowed", "admission/missing")
@@ -140,7 +142,8 @@ func TestOddButCorrect(t *testing.T) {
 		(&memos{noStream: true}).rig(t, memoProbes, "notification").run().want(analyzers.Inconclusive).saying("405")
 	})
 	run("no id where the config says", func(t *testing.T) {
-		(&memos{reporting: "prose"}).rig(t, memoProbes, "data").run().want(analyzers.Inconclusive).saying("id_pattern", "Saved 1 memo")
+		elsewhere := memoProbesWith(`{tool: put, arguments: {text: "{{marker}}"}, id: structuredContent.id}`)
+		(&memos{reporting: "prose"}).rig(t, elsewhere, "data").run().want(analyzers.Inconclusive).saying("id_pattern", "Saved 1 memo")
 	})
 }
 

@@ -2,11 +2,8 @@ package probe
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
-
-	"github.com/tidwall/gjson"
 
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -78,7 +75,9 @@ func (d *driver) draft(u *user, kind *Record, marker string) (*item, request) {
 // record can now be addressed.
 func (d *driver) locate(it *item, created reply) bool {
 	if create := it.kind.Create; create.ID != "" || create.IDPattern != "" || !it.kind.keyed() {
-		it.id = d.findID(created, create)
+		if it.id = d.findID(created, create); it.id == nil && it.kind.needsID() {
+			it.id = d.learnID(it, created)
+		}
 	}
 	it.uri = d.address(it, "").text(it.kind.URI)
 	return it.id != nil || !it.kind.needsID()
@@ -125,46 +124,6 @@ func (d *driver) change(it *item, v values) request {
 		return d.request(*it.kind.Update, v)
 	}
 	return d.request(it.kind.Create, v)
-}
-
-// findID takes the id from a result, by the call's path and pattern or, if it
-// has neither, from the usual places.
-func (d *driver) findID(r reply, call Call) any {
-	if d.Pretend != nil {
-		return newKey()
-	}
-	var found gjson.Result
-	switch {
-	case call.ID != "":
-		if found = client.Lookup(r.Result(), call.ID); !found.Exists() {
-			found = r.Field(call.ID)
-		}
-	case call.IDPattern != "":
-		found = gjson.Result{Type: gjson.String, Str: r.Text()}
-	default:
-		found = r.Field("id")
-	}
-	if call.IDPattern != "" {
-		match := regexp.MustCompile(call.IDPattern).FindStringSubmatch(found.String())
-		if match == nil {
-			return nil
-		}
-		found = gjson.Result{Type: gjson.String, Str: match[min(1, len(match)-1)]}
-	}
-	if found.Type == gjson.JSON || found.String() == "" {
-		return nil
-	}
-	return client.Scalar(found)
-}
-
-func (d *driver) noID(step, key string, r reply) {
-	cause := "the result holds no id where the config looks for it"
-	if fields := r.Result().Get("structuredContent.@keys").Raw; len(fields) > len("[]") {
-		cause += "; structuredContent has the fields " + client.Excerpt(fields)
-	} else if text := client.Excerpt(r.Text()); text != "" {
-		cause += "; its text is: " + text
-	}
-	d.stuck("", step, cause, "set id (a path such as structuredContent.id or content.0.text.id) or id_pattern in "+key)
 }
 
 // reading is one way to read a record.

@@ -71,6 +71,8 @@ type driver struct {
 	// restore puts back what those held.
 	before  map[*Record][]reply
 	restore []func()
+	// idKeys holds where the result of a create last had its id, if the config does not say.
+	idKeys map[*Record]string
 	// newest holds the id of each user's last record.
 	newest map[*user]string
 	// found holds each user's record of the kinds that exist already.
@@ -96,6 +98,7 @@ func newDriver(ctx context.Context, o Options) (*driver, error) {
 	// Calls outside a record get one of the first kind, and may change it.
 	slices.SortStableFunc(o.Records, func(a, b Record) int { return min(1, len(a.ID)) - min(1, len(b.ID)) })
 	return &driver{
+		idKeys: map[*Record]string{},
 		Client: c, o: o, unreadable: map[*Record]bool{}, insertOnly: map[*Record]bool{},
 		before: map[*Record][]reply{}, newest: map[*user]string{}, found: map[*Record]map[*user]*item{},
 	}, nil

@@ -1,70 +1,64 @@
 package draft
 
 import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
-	"github.com/tidwall/gjson"
-
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
+	"github.com/crosstalk/crosstalk/internal/toolmodel"
 )
 
-// call writes a call of the tool with {{id}} in key and {{marker}} in text, either
-// of which may be nil, and a plausible value in every other required parameter.
-func (t *tool) call(key, text *param, idPath string) string {
-	var arguments, invented []string
-	for i := range t.params {
-		p := &t.params[i]
-		var value string
-		switch {
-		case p == key:
-			value = `"{{id}}"`
-		case p == text:
-			value = `"{{marker}}"`
-		case p.required:
-			value = example(p.schema)
-			invented = append(invented, config.Quote(p.name))
-		default:
-			continue
-		}
-		arguments = append(arguments, config.Quote(p.name)+": "+value)
-	}
+// call writes a call of the tool with the values, and a plausible one in every
+// other required slot.
+func (t *tool) call(values toolmodel.Values, idPath string) string {
 	line := "{tool: " + config.Quote(t.Name)
-	if len(arguments) > 0 {
-		line += ", arguments: {" + strings.Join(arguments, ", ") + "}"
+	// Placeholders need not fit the schema, so its complaint says nothing here.
+	if arguments, _ := t.Build(values); len(arguments) > 0 {
+		line += ", arguments: " + t.flow("", arguments)
 	}
 	if idPath != "" {
 		line += ", id: " + config.Quote(idPath)
 	}
 	line += "}"
+	var invented []string
+	for _, s := range t.Slots {
+		if s.Required && values[s.Path] == nil {
+			invented = append(invented, config.Quote(s.Path))
+		}
+	}
 	if len(invented) > 0 {
 		line += "  # check " + strings.Join(invented, ", ")
 	}
 	return line
 }
 
-// example returns, as YAML, a value that a schema is likely to accept.
-func example(schema gjson.Result) string {
-	for _, path := range []string{"const", "default", "enum.0", "examples.0", "minimum"} {
-		switch value := schema.Get(path); value.Type {
-		case gjson.String:
-			return config.Quote(value.Str)
-		case gjson.Number, gjson.True, gjson.False:
-			return value.String()
+// flow writes the value at a path as YAML on one line, in the schema's order.
+func (t *tool) flow(path string, value any) string {
+	var parts []string
+	switch value := value.(type) {
+	case map[string]any:
+		within := func(name string) string { return strings.TrimPrefix(path+"."+name, ".") }
+		place := func(name string) int {
+			return slices.IndexFunc(t.Slots, func(s *toolmodel.Slot) bool {
+				return strings.HasPrefix(strings.ReplaceAll(s.Path, "[]", "")+".", within(name)+".")
+			})
 		}
-	}
-	switch kind(schema) {
-	case "integer", "number":
-		return "1"
-	case "boolean":
-		return "false"
-	case "array":
-		return "[]"
-	case "object":
-		return "{}"
-	}
-	byFormat := map[string]string{"date": "2030-01-01", "date-time": "2030-01-01T00:00:00Z", "email": "test@example.com", "uri": "https://example.com/"}
-	if value, ok := byFormat[schema.Get("format").Str]; ok {
+		for _, name := range slices.SortedFunc(maps.Keys(value), func(a, b string) int { return cmp.Or(place(a)-place(b), cmp.Compare(a, b)) }) {
+			parts = append(parts, config.Quote(name)+": "+t.flow(within(name), value[name]))
+		}
+		return "{" + strings.Join(parts, ", ") + "}"
+	case []any:
+		for _, item := range value {
+			parts = append(parts, t.flow(path, item))
+		}
+		return "[" + strings.Join(parts, ", ") + "]"
+	case string:
 		return config.Quote(value)
+	case nil:
+		return "null"
 	}
-	return "test"
+	return fmt.Sprint(value)
 }

@@ -60,7 +60,8 @@ func TestToolsAboutOneThingBecomeARecord(t *testing.T) {
 		{"name": "weather", "annotations": {"readOnlyHint": true, "openWorldHint": true}},
 		{"name": "reboot", "inputSchema": {"properties": {"force": {}}}}
 	]`, "desk://{user_id}/tickets/{number}{?format}", "desk://help/{page}"),
-		`create: {tool: createTicket, arguments: {projectId: test, title: "{{marker}}", priority: low}, id: structuredContent.ticket.id}  # check projectId, priority`,
+		`create: {tool: createTicket, arguments: {projectId: "{{values.project_id}}", title: "{{marker}}", priority: low}, id: structuredContent.ticket.id}  # check priority`,
+		"# This needs values: {project_id: ...} under each identity.\n    - name: ticket",
 		`read: {tool: getTicket, arguments: {ticketId: "{{id}}"}}`,
 		`uri: "desk://{{subject}}/tickets/{{id}}"`,
 		`update: {tool: update_ticket, arguments: {ticketId: "{{id}}", title: "{{marker}}"}}`,
@@ -77,6 +78,28 @@ func TestACallerMayNameTheRecord(t *testing.T) {
 		{"name": "kv_set", "inputSchema": {"properties": {"key": {"type": "string"}, "value": {"type": "string"}}}},
 		{"name": "kv_get", "inputSchema": {"properties": {"key": {"type": "string"}}}}
 	]`), `create: {tool: kv_set, arguments: {key: "{{id}}", value: "{{marker}}"}}`+"\n")
+}
+
+func TestNestedArgumentsAreFilledAndNoIDIsInvented(t *testing.T) {
+	contains(t, drafted(t, `[
+		{"name": "create_card", "inputSchema": {"required": ["card"], "properties": {"card": {"$ref": "#/$defs/card"}}, "$defs": {"card": {
+			"required": ["title", "steps"], "properties": {"title": {"type": "string"}, "colour": {"type": "string"},
+				"steps": {"type": "array", "items": {"required": ["days"], "properties": {"days": {"type": "integer", "minimum": 3}}}}}}}}},
+		{"name": "get_card", "inputSchema": {"properties": {"id": {"type": "string"}}}}
+	]`), `create: {tool: create_card, arguments: {card: {title: "{{marker}}", steps: [{days: 3}]}}}  # check "card.steps[].days"`)
+}
+
+func TestWhatNeedsAnExistingThingDoesNotSpoilTheRest(t *testing.T) {
+	const onCart = `"inputSchema": {"required": ["cart_id"], "properties": {"cart_id": {"type": "integer"}, "note": {"type": "string"}}}`
+	contains(t, drafted(t, `[
+		{"name": "add_coupon", `+onCart+`},
+		{"name": "add_to_cart", `+onCart+`},
+		{"name": "create_cart", "inputSchema": {"properties": {"name": {"type": "string"}}}},
+		{"name": "get_cart", `+onCart+`},
+		{"name": "get_coupon", "inputSchema": {"properties": {"coupon_id": {"type": "integer"}}}},
+		{"name": "list_loops", "inputSchema": {"required": ["a"], "properties": {"a": {"$ref": "#"}}}}
+	]`), "records:\n    - name: cart\n      create: {tool: create_cart,", "      update: {tool: add_to_cart,",
+		"\n    # - name: coupon\n", "list_loops(its schema requires a value that contains itself)")
 }
 
 func TestAnnotationsOverruleNames(t *testing.T) {
