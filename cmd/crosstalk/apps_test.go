@@ -1,0 +1,36 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/crosstalk/crosstalk/internal/practice/apps"
+	"github.com/crosstalk/crosstalk/upstream/login"
+)
+
+// serve-app NAME [FAULT] runs a practice application at $TARGET, and sets
+// $ALICE_TOKEN and $BOB_TOKEN.
+func serveApp(ts *testscript.TestScript, _ bool, args []string) {
+	issuer, err := login.Start(login.Options{})
+	ts.Check(err)
+	ts.Defer(func() { issuer.Close() })
+	all := apps.All()
+	app := all[slices.IndexFunc(all, func(a apps.App) bool { return a.Name == args[0] })]
+	server, err := app.Start(apps.Options{Fault: strings.Join(args[1:], ""), JWKS: issuer.JWKSURL("")})
+	ts.Check(err)
+	ts.Defer(func() { server.Close() })
+	ts.Setenv("TARGET", server.URL())
+	for name, org := range map[string]string{"alice": "org_acme", "bob": "org_globex"} {
+		token, err := issuer.Mint(login.Token{Subject: name, Claims: map[string]any{"org_id": org, "email": name + "@example.test"}})
+		ts.Check(err)
+		ts.Setenv(strings.ToUpper(name)+"_TOKEN", token.Reveal())
+	}
+}
+
+// uncomment FILE puts every guess of a draft in force.
+func uncomment(ts *testscript.TestScript, _ bool, args []string) {
+	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(strings.ReplaceAll(ts.ReadFile(args[0]), "\n  # ", "\n  ")), 0o600))
+}
