@@ -153,7 +153,7 @@ func (d *disguise) event(e traffic.Event) *traffic.Event {
 	}
 	if e.Note != nil {
 		e.Note = new(*e.Note)
-		e.Note.URI = d.site(e.Note.URI)
+		e.Note.URI, e.Note.Operation = d.site(e.Note.URI), d.site(e.Note.Operation)
 	}
 	return &e
 }
