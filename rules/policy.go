@@ -15,6 +15,9 @@ type Policy struct {
 	// Names gives identities the names that the config uses for them. An empty
 	// issuer stands for any.
 	Names map[string]traffic.Identity `json:"names,omitempty"`
+	// ByArgument says that credentials travel as tool arguments, so that a server
+	// cannot know whose a session is.
+	ByArgument bool `json:"by_argument,omitempty"`
 	// Require lists the classes that must be exercised.
 	Require []string `json:"require,omitempty"`
 	Waivers []Waiver `json:"waivers,omitempty"`

@@ -45,11 +45,16 @@ func (f *flags) addTarget(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.target, "target", "", "the `URL` of the MCP server under test")
 }
 
+// addDialling adds the flags of a command that dials a server.
+func (f *flags) addDialling(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.authorizedBy, "authorized-by", "", "`WHO` allowed the test of a target that is not local")
+	cmd.Flags().StringVar(&f.targetCA, "target-ca", "", "also trust the certificates in this PEM `FILE` when dialling the target")
+}
+
 // addNetwork adds the flags of a command that starts listeners and dials a server.
 func (f *flags) addNetwork(cmd *cobra.Command, defaultListen string) {
 	cmd.Flags().StringVar(&f.listen, "listen", "", "the `ADDR` that the proxy listens on (default "+defaultListen+")")
-	cmd.Flags().StringVar(&f.authorizedBy, "authorized-by", "", "`WHO` allowed the test of a target that is not local")
-	cmd.Flags().StringVar(&f.targetCA, "target-ca", "", "also trust the certificates in this PEM `FILE` when dialling the target")
+	f.addDialling(cmd)
 	cmd.Flags().StringVar(&f.hostHeader, "host-header", "", "`WHOSE` Host the server sees in reverse mode: target or client (default client for a watched loopback server)")
 	cmd.Flags().BoolVar(&f.allowRemote, "allow-remote", false, "let listeners use addresses other than loopback")
 }

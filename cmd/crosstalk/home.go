@@ -22,6 +22,8 @@ func homeDir(part string) (string, error) {
 
 func keyDir() (string, error) { return homeDir("login") }
 
+func grantDir() (string, error) { return homeDir("grants") }
+
 func loadCA() (*proxy.CA, error) {
 	dir, err := homeDir("ca")
 	if err != nil {

@@ -88,7 +88,7 @@ func (a *app) run(command []string, forward bool, sweeping *sweepFlags) error {
 	if err := s.startWatching(stop, cfg.Listen); err != nil {
 		return err
 	}
-	env, err := s.SuiteEnv(forward)
+	env, err := s.SuiteEnv(stop, forward)
 	if err != nil {
 		return err
 	}

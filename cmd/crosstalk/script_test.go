@@ -29,10 +29,14 @@ func TestMain(m *testing.M) {
 	// A program built with the race detector otherwise sleeps a second at exit.
 	os.Setenv("GORACE", os.Getenv("GORACE")+" atexit_sleep_ms=0")
 	testscript.Main(m, map[string]func(){
-		"crosstalk":    main,
-		"notes-client": notesClient,
-		"notes-server": notesServer,
-		"http-server":  httpServer,
+		"crosstalk":        main,
+		"notes-client":     notesClient,
+		"notes-server":     notesServer,
+		"http-server":      httpServer,
+		"own-login-server": ownLoginServer,
+		"browser":          browser,
+		"keyed-server":     keyedServer,
+		"keyed-client":     keyedClient,
 	})
 }
 

@@ -45,7 +45,7 @@ type sessionOptions struct {
 // newRig checks whom the config would have Crosstalk contact.
 func (a *app) newRig(cfg *config.Config) (_ *rig.Rig, err error) {
 	o := rig.Options{LoadCA: loadCA, AllowRemote: a.flags.allowRemote, HostHeader: proxy.HostHeader(a.flags.hostHeader), Log: a.Log}
-	o.ServerLog, o.Hurry = a.serverOutput(), a.hurry
+	o.ServerLog, o.Hurry, o.GrantDir = a.serverOutput(), a.hurry, grantDir
 	if cfg.Login != nil {
 		if o.KeyDir, err = keyDir(); err != nil {
 			return nil, err

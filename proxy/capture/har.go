@@ -85,7 +85,7 @@ func (h *harReader) judgeable(entries []*entry, t *timeline) []*entry {
 			continue
 		}
 		// This also has every token redacted from the first entry on.
-		if h.recorder.Identify(e.request.header) != nil || e.url.Query().Has("access_token") {
+		if h.recorder.Identify(e.request.header) != nil || h.recorder.HasArgument(e.request.body) || e.url.Query().Has("access_token") {
 			credentials = true
 		}
 		if e.request.lost != nil {

@@ -76,6 +76,9 @@ type Identity struct {
 	// Header carries the bare credential, as for an API key. The default is a
 	// bearer token in Authorization.
 	Header string
+	// Argument names the tool argument that carries the credential instead. The
+	// recorder's Arguments must name it too.
+	Argument string
 	// Headers go with each of the user's requests, such as a gateway's actor token.
 	Headers map[string]TokenSource
 	// Env is added to the environment of the user's stdio process, as NAME=value.
@@ -136,7 +139,7 @@ func (o Options) NewClient(ctx context.Context) (*client.Client, error) {
 			headers[name] = source
 		}
 		to.Identities = append(to.Identities, client.Identity{
-			Name: id.Name, Token: id.Token, Claims: client.Token(id.Claims), Header: id.Header, Headers: headers, Env: id.Env, Values: id.Values,
+			Name: id.Name, Token: id.Token, Claims: client.Token(id.Claims), Header: id.Header, Argument: id.Argument, Headers: headers, Env: id.Env, Values: id.Values,
 		})
 	}
 	return client.New(ctx, to)

@@ -86,6 +86,13 @@ func (d *driver) borrow(owner, intruder *user, rule string) bool {
 	if intruder.Token == nil {
 		d.freshConnection() // or admission/connection could be the cause
 	}
+	if owner.Argument != "" {
+		d.skip(rule, "the credential is a tool argument, so a session is nobody's", "")
+		if intruder.Token != nil {
+			act()
+		}
+		return true
+	}
 	if c.TakesAnySession(list, intruder) {
 		d.skip(rule, "the server takes any session id, so its sessions hold nothing", "")
 		act()

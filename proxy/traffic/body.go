@@ -21,6 +21,7 @@ var errTooDeep = fmt.Errorf("a message is nested more than %d levels deep", wire
 // credentials that were in it. Text that is not JSON becomes a JSON string. The
 // error, for a message past a limit, serves as the cause of a gap.
 func (r *Recorder) Body(decoded []byte) (json.RawMessage, []*Credential, error) {
+	r.inArguments(decoded)
 	d := redaction{Recorder: r}
 	body, err := d.body(decoded)
 	if err != nil {

@@ -38,6 +38,11 @@ func (r *Recorder) Describe(kind Kind, method string, u *url.URL, h http.Header,
 			e.Session, e.Transport = r.Endpoint(u), SSE
 		}
 	}
+	if kind == KindRequest && r.arguments != nil {
+		if c := r.argumentCaller(h, e.Session, decodedBody); c != nil {
+			e.Caller = c
+		}
+	}
 	e.Presented, e.Trace = r.further(h, e.Caller), traceID(first(h, "Traceparent"))
 	r.fill(e, h, decodedBody, func(d *redaction) {
 		e.Path = d.path(u)

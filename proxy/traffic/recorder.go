@@ -25,6 +25,9 @@ type Options struct {
 	// Headers names the headers besides Authorization that say who is calling:
 	// API keys, Cookie, or trusted headers such as X-Forwarded-User.
 	Headers []string
+	// Arguments names the tool arguments that carry a caller's credential. One
+	// that is present wins over the request's headers.
+	Arguments []string
 	// Capture is an observer that does not wait for the others: it sees each event
 	// at once, on a goroutine of its own, however far behind they are.
 	Capture Observer
@@ -40,6 +43,7 @@ type Recorder struct {
 	now        func() time.Time
 	headers    []string // in canonical form
 	groupClaim string
+	arguments  *byArgument // nil if no credential travels as one
 
 	issuers   *issuers
 	known     *known
@@ -51,7 +55,7 @@ type Recorder struct {
 // NewRecorder starts a run and records its KindStart. It contacts no JWKS
 // address until a token of that issuer turns up.
 func NewRecorder(opts Options, observers ...Observer) (*Recorder, error) {
-	r := &Recorder{now: opts.Now, groupClaim: opts.GroupClaim, known: newKnown()}
+	r := &Recorder{now: opts.Now, groupClaim: opts.GroupClaim, known: newKnown(), arguments: newByArgument(opts.Arguments)}
 	if r.now == nil {
 		r.now = time.Now
 	}

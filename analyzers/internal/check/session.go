@@ -35,7 +35,7 @@ func sessionCheck(in Env) Check {
 }
 
 func (s *sessions) event(e *traffic.Event, x *track.Exchange) {
-	if x == nil || e.Session == "" || x.User == nil || x.Request.Transport == traffic.Stdio ||
+	if x == nil || e.Session == "" || s.Known.Policy.ByArgument || x.User == nil || x.Request.Transport == traffic.Stdio ||
 		e.Kind != traffic.KindMessage && (e.Kind != traffic.KindResponse || outcome.OfStatus(e.Status) != outcome.Accepted) {
 		return
 	}
@@ -81,7 +81,7 @@ func (s *sessions) heard(m *track.Message) {
 }
 
 func (s *sessions) ended(c *track.Call) {
-	if c.Event.Session == "" || c.User == nil || c.Event.Transport == traffic.Stdio {
+	if c.Event.Session == "" || c.User == nil || c.Event.Transport == traffic.Stdio || s.Known.Policy.ByArgument {
 		return
 	}
 	l, rule := s.Out, sessionRule(c)

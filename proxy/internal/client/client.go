@@ -78,8 +78,9 @@ type Client struct {
 	undo          []func()
 
 	tools       map[string]gjson.Result
-	moved       string // where a redirect points
-	plainHello  bool   // the server fails on capabilities that it does not know
+	keyed       map[string]bool // the tools that declare a credential's argument
+	moved       string          // where a redirect points
+	plainHello  bool            // the server fails on capabilities that it does not know
 	modernOnly  bool
 	muteStreams bool // the server sends no headers before a stream's first event
 	strayReply  bool // guarded by the board

@@ -122,9 +122,13 @@ func (c *Conn) Send(q Request) *Exchange {
 	sender := cmp.Or(q.As, c.User)
 	header, caller, err := cl.Present(sender)
 	var body []byte
+	var params Object
+	if err == nil {
+		params, err = cl.withCredential(sender, q)
+	}
 	if err == nil && !q.bodiless() {
 		var envelope Object
-		cl.check(func() bool { envelope = x.envelope(sender); return true })
+		cl.check(func() bool { envelope = x.envelope(sender, params); return true })
 		body, err = json.Marshal(envelope)
 	}
 	if err != nil {
@@ -183,7 +187,7 @@ func (c *Conn) pretend(x *Exchange, sender *User) error {
 
 // envelope builds the JSON-RPC message, and gives the exchange its id. The
 // board's lock must be held.
-func (x *Exchange) envelope(sender *User) Object {
+func (x *Exchange) envelope(sender *User, given Object) Object {
 	out := Object{"jsonrpc": "2.0"}
 	switch {
 	case x.Method == "" && x.failure != nil:
@@ -207,7 +211,7 @@ func (x *Exchange) envelope(sender *User) Object {
 		maps.Copy(meta, modernMeta(x.Request))
 	}
 	params := Object{}
-	maps.Copy(params, x.Params)
+	maps.Copy(params, given)
 	if len(meta) > 0 {
 		params["_meta"] = meta
 	}

@@ -81,11 +81,15 @@ func (cl *Client) List(u *User, method, key string) (all []gjson.Result) {
 // LearnTools lists the tools as u, and keeps the entries, which say how to call them.
 func (cl *Client) LearnTools(u *User) []gjson.Result {
 	entries := cl.List(u, "tools/list", "tools")
-	byName := map[string]gjson.Result{}
-	for _, entry := range entries {
-		byName[entry.Get("name").Str] = entry
+	byName, keyed := map[string]gjson.Result{}, map[string]bool{}
+	for i, entry := range entries {
+		name, had := entry.Get("name").Str, false
+		if entries[i], had = cl.withoutCredential(entry); had {
+			keyed[name] = true
+		}
+		byName[name] = entries[i]
 	}
-	cl.update(func() { cl.tools = byName })
+	cl.update(func() { cl.tools, cl.keyed = byName, keyed })
 	return entries
 }
 

@@ -20,9 +20,11 @@ type Identity struct {
 	Token  TokenSource
 	Claims Token
 	// Header carries the bare credential; the default is a bearer token.
-	Header  string
-	Headers map[string]TokenSource
-	Env     []string
+	Header string
+	// Argument is the tool argument that carries it instead.
+	Argument string
+	Headers  map[string]TokenSource
+	Env      []string
 	// Values holds what she has already, by name.
 	Values map[string]any
 }
@@ -130,6 +132,7 @@ func (cl *Client) Present(u *User) (http.Header, *traffic.Credential, error) {
 	}
 	maps.Copy(header, u.Stated)
 	if u.Token == nil {
+		cl.Recorder.Vouch(header, nil)
 		return header, cl.Recorder.Identify(header), nil
 	}
 	ctx := cl.Context()
@@ -142,9 +145,12 @@ func (cl *Client) Present(u *User) (http.Header, *traffic.Credential, error) {
 	if fingerprint := traffic.Fingerprint(secret.Reveal()); fingerprint != u.labelled {
 		u.labelled, u.credential = fingerprint, cl.Recorder.Label(secret, u.Name, u.label())
 	}
-	if u.Header == "" || strings.EqualFold(u.Header, "Authorization") && !strings.Contains(secret.Reveal(), " ") {
+	switch {
+	case u.Argument != "":
+		cl.Recorder.Vouch(header, u.credential)
+	case u.Header == "" || strings.EqualFold(u.Header, "Authorization") && !strings.Contains(secret.Reveal(), " "):
 		header.Set("Authorization", "Bearer "+secret.Reveal())
-	} else {
+	default:
 		header.Set(u.Header, secret.Reveal())
 	}
 	for name, source := range u.Headers {
@@ -153,6 +159,9 @@ func (cl *Client) Present(u *User) (http.Header, *traffic.Credential, error) {
 			return nil, nil, fmt.Errorf("get the %s header for %s: %w", name, u, err)
 		}
 		header.Set(name, extra.Reveal())
+	}
+	if u.Argument != "" {
+		return header, u.credential, nil
 	}
 	caller := cl.Recorder.Identify(header)
 	if caller == nil {

@@ -38,6 +38,7 @@ type Config struct {
 	IdentityHeaders []string     `yaml:"identity_headers"`
 	Issuers         []Issuer     `yaml:"issuers"`
 	Login           *Login       `yaml:"login"`
+	LoginHosts      []string     `yaml:"login_hosts"`
 	Upstreams       []Upstream   `yaml:"upstreams"`
 	Sharing         Sharing      `yaml:"sharing"`
 	Probes          Probes       `yaml:"probes"`
@@ -60,6 +61,8 @@ type Authorized struct {
 type Identity struct {
 	Name string `yaml:",key"`
 	Source
+	SignIn   bool              `yaml:"sign_in"`
+	Argument string            `yaml:"argument"`
 	Issuer   string            `yaml:"issuer"`
 	Subject  string            `yaml:"subject"`
 	Scope    []string          `yaml:"scope"`

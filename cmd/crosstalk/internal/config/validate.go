@@ -135,6 +135,14 @@ func (c *Config) checkIdentities() *mistake {
 		if bad := c.checkSource(path, id.Source); bad != nil {
 			return bad
 		}
+		switch {
+		case id.SignIn && id.Given():
+			return c.at(path, "has both sign_in and a token source").hint("keep one")
+		case id.SignIn && len(c.Command) > 0:
+			return c.at(path+".sign_in", "is for an HTTP server, and command names a stdio one").hint("give its process a credential under env")
+		case id.Argument != "" && id.Header != "":
+			return c.at(path, "has both header and argument").hint("keep the one that carries the credential; further headers go under headers")
+		}
 		if id.Given() && (len(id.Scope) > 0 || len(id.Claims) > 0) {
 			return c.at(path, "has a token source, so its scope and claims would have no effect").hint("remove them; they are for tokens that the test login server mints")
 		}
@@ -198,6 +206,11 @@ func (c *Config) checkIssuers() *mistake {
 }
 
 func (c *Config) checkLogin() *mistake {
+	for i, host := range c.LoginHosts {
+		if u, err := url.Parse("https://" + host); err != nil || u.Host != host || u.Hostname() == "" || strings.Contains(host, "*") {
+			return c.at(fmt.Sprintf("login_hosts[%d]", i), "is not the name of one host").hint("write it as in login.example.com or login.example.com:8443, with no https:// and no path")
+		}
+	}
 	if c.Login == nil {
 		return nil
 	}
@@ -211,7 +224,7 @@ func (c *Config) checkLogin() *mistake {
 		return c.at(path, "is %q, which is not in login.issuers", name).hint(spelling.Hint(name, c.Login.Issuers))
 	}
 	for _, id := range c.Identities {
-		if bad := checkIssuer("identities."+id.Name+".issuer", id.Issuer); bad != nil && c.Mints(id) {
+		if bad := checkIssuer("identities."+id.Name+".issuer", id.Issuer); bad != nil && c.KnowsAtLogin(id) {
 			return bad
 		}
 	}
@@ -226,10 +239,12 @@ func (c *Config) checkLogin() *mistake {
 	return nil
 }
 
-// Mints reports whether the test login server signs the identity's token. An
-// identity with no token source whose issuer is a URL only names a user of that
-// provider.
-func (c *Config) Mints(id Identity) bool {
+// Mints reports whether the test login server signs the token that the identity presents.
+func (c *Config) Mints(id Identity) bool { return c.KnowsAtLogin(id) && !id.SignIn }
+
+// KnowsAtLogin reports whether the identity is a user of the test login server. One
+// with no token source whose issuer is a URL only names a user of that provider.
+func (c *Config) KnowsAtLogin(id Identity) bool {
 	return c.Login != nil && !id.Given() && !strings.Contains(id.Issuer, "://")
 }
 

@@ -26,7 +26,7 @@ func newSources(cfg *config.Config) sources {
 			continue
 		}
 		source := tokens.Bearer
-		if id.Header != "" {
+		if id.Header != "" || id.Argument != "" {
 			source = tokens.HeaderValue
 		}
 		all[id.Name] = source(cfg, "identities."+id.Name, id.Source)
@@ -54,7 +54,8 @@ func Label(ctx context.Context, cfg *config.Config, rec *traffic.Recorder) error
 func (s sources) label(ctx context.Context, cfg *config.Config, rec *traffic.Recorder) error {
 	var failures []error
 	for _, id := range cfg.Identities {
-		if source := s[id.Name]; source != nil {
+		// Whoever signs in does so later, and only if she is needed.
+		if source := s[id.Name]; source != nil && !id.SignIn {
 			token, err := source.Get(ctx)
 			if err != nil {
 				failures = append(failures, err)

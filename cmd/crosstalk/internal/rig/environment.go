@@ -1,11 +1,14 @@
 package rig
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 	"regexp"
 	"strings"
+
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 var notInVariable = regexp.MustCompile(`[^A-Z0-9]+`)
@@ -27,14 +30,26 @@ func (r *Rig) backstageEnv() (env []string) {
 
 // SuiteEnv returns the variables through which a test command finds the run.
 // With forward, they also send its requests through the proxy.
-func (r *Rig) SuiteEnv(forward bool) ([]string, error) {
+func (r *Rig) SuiteEnv(ctx context.Context, forward bool) ([]string, error) {
 	env := append(r.backstageEnv(), "CROSSTALK_URL="+r.Proxy.URL())
+	tokens := map[string]traffic.Secret{}
 	for _, user := range Users(r.Config) {
-		token, err := r.Login.Mint(TokenFor(user))
-		if err != nil {
+		var err error
+		if tokens[user.Name], err = r.Login.Mint(TokenFor(user)); err != nil {
 			return nil, err
 		}
-		env = append(env, "CROSSTALK_TOKEN_"+variablePart(user.Name)+"="+token.Reveal())
+	}
+	for _, id := range r.Config.Identities {
+		if id.SignIn {
+			var err error
+			if tokens[id.Name], err = r.sources[id.Name].Get(ctx); err != nil {
+				return nil, err
+			}
+			r.Recorder.Label(tokens[id.Name], id.Name, r.labelOf(id))
+		}
+	}
+	for name, token := range tokens {
+		env = append(env, "CROSSTALK_TOKEN_"+variablePart(name)+"="+token.Reveal())
 	}
 	if !forward {
 		return env, nil

@@ -63,16 +63,18 @@ func (r *Rig) ProbeOptions(ctx context.Context) (probe.Options, error) {
 func (r *Rig) probeIdentity(id config.Identity) (probe.Identity, error) {
 	cfg, key := r.Config, "identities."+id.Name
 	user := probe.Identity{
-		Name: id.Name, Header: id.Header, Values: id.Values,
-		Claims: probe.Token{Issuer: id.Issuer, Subject: id.Subject, Scope: id.Scope, Claims: id.Claims},
+		Name: id.Name, Header: id.Header, Argument: id.Argument, Values: id.Values,
+		Claims: probe.Token{Issuer: r.labelOf(id).Issuer, Subject: id.Subject, Scope: id.Scope, Claims: id.Claims},
 	}
 	switch {
-	case id.Given():
+	case id.Given() || id.SignIn:
 		user.Token = r.sources[id.Name].Get
+	case cfg.Mints(id) && id.Argument != "" && len(cfg.Command) > 0:
+		user.Token = func(ctx context.Context) (traffic.Secret, error) { return r.resolve(ctx, id, "{{token}}") }
 	case cfg.Mints(id):
 		user.Claims.Audience = audience(cfg)
-	case len(cfg.Command) == 0:
-		return user, fmt.Errorf("%s:%d: %s has no token\nhint: give it token_env, token_file or token_command; or add the top-level key login, and have the server trust the test login server", cfg.Path, cfg.Line(key), key)
+	case len(cfg.Command) == 0 || id.Argument != "":
+		return user, fmt.Errorf("%s:%d: %s has no token\nhint: give it token_env, token_file, token_command or sign_in; or add the top-level key login, and have the server trust the test login server", cfg.Path, cfg.Line(key), key)
 	}
 	for _, h := range id.Headers {
 		if user.Headers == nil {

@@ -37,6 +37,8 @@ const (
 type Options struct {
 	// KeyDir holds the test login server's keys; "" keeps them in memory.
 	KeyDir string
+	// GrantDir gives the folder that keeps the grants of "crosstalk login".
+	GrantDir func() (string, error)
 	// LoadCA gives the CA that signs the certificate of a login server with TLS.
 	LoadCA      func() (*proxy.CA, error)
 	AllowRemote bool
@@ -76,6 +78,7 @@ type Rig struct {
 // New checks whom the config would have Crosstalk contact. It starts nothing.
 func New(cfg *config.Config, o Options) (*Rig, error) {
 	r := &Rig{Config: cfg, Options: o, sources: newSources(cfg)}
+	r.addSignIns()
 	r.Hurry = cmp.Or(o.Hurry, context.Background())
 	var err error
 	if r.guard, err = guard.New(guard.Options{Target: cfg.Target, AuthorizedBy: cfg.Authorized.By}); err != nil {

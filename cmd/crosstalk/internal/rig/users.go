@@ -23,7 +23,8 @@ func Policy(cfg *config.Config) *rules.Policy {
 		policy.Names[user.Name] = traffic.Identity{Issuer: testIssuer(cfg.Login, user.Issuer), Subject: user.Subject}
 	}
 	for _, id := range cfg.Identities {
-		if !cfg.Mints(id) && (id.Subject != "" || !id.Given()) {
+		policy.ByArgument = policy.ByArgument || id.Argument != ""
+		if !cfg.KnowsAtLogin(id) && (id.Subject != "" || !id.Given() && !id.SignIn) {
 			policy.Names[id.Name] = traffic.Identity{Issuer: id.Issuer, Subject: cmp.Or(id.Subject, id.Name)}
 		}
 	}
@@ -53,6 +54,9 @@ func Identification(cfg *config.Config) traffic.Options {
 		if id.Header != "" && !slices.Contains(o.Headers, id.Header) {
 			o.Headers = append(o.Headers, id.Header)
 		}
+		if id.Argument != "" && !slices.Contains(o.Arguments, id.Argument) {
+			o.Arguments = append(o.Arguments, id.Argument)
+		}
 	}
 	return o
 }
@@ -64,7 +68,7 @@ func Users(cfg *config.Config) []login.User {
 	}
 	var users []login.User
 	for _, id := range cfg.Identities {
-		if cfg.Mints(id) {
+		if cfg.KnowsAtLogin(id) {
 			users = append(users, login.User{Name: id.Name, Issuer: id.Issuer, Subject: cmp.Or(id.Subject, id.Name), Scope: id.Scope, Claims: id.Claims})
 		}
 	}

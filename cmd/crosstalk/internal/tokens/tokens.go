@@ -35,6 +35,8 @@ type Source struct {
 	cfg   *config.Config
 	whole bool
 	now   func() time.Time
+	// fetch gives the next token, and its lifetime if that is known.
+	fetch func(context.Context) (string, time.Duration, error)
 
 	mu      sync.Mutex
 	token   *traffic.Secret
@@ -43,7 +45,14 @@ type Source struct {
 
 // Bearer returns the source at key in cfg, of a token for the Authorization header.
 func Bearer(cfg *config.Config, key string, from config.Source) *Source {
-	return &Source{key: key, from: from, cfg: cfg, now: time.Now}
+	s := &Source{key: key, from: from, cfg: cfg, now: time.Now}
+	s.fetch = s.readToken
+	return s
+}
+
+// Fetched is Bearer for the tokens that fetch gives, each with its lifetime or zero.
+func Fetched(key string, fetch func(context.Context) (string, time.Duration, error)) *Source {
+	return &Source{key: key, fetch: fetch, now: time.Now}
 }
 
 // HeaderValue is Bearer for the whole value of a header, which may hold spaces
@@ -64,17 +73,25 @@ func (s *Source) Get(ctx context.Context) (traffic.Secret, error) {
 	if s.token != nil && (s.renewAt.IsZero() || s.now().Before(s.renewAt)) {
 		return *s.token, nil
 	}
-	text, where, err := s.read(ctx)
+	value, lifetime, err := s.fetch(ctx)
 	if err != nil {
 		return traffic.Secret{}, fmt.Errorf("%s: %w", s.key, err)
-	}
-	value, lifetime, err := extract(text, s.whole)
-	if err != nil {
-		return traffic.Secret{}, fmt.Errorf("%s: %s %w", s.key, where, err)
 	}
 	secret := traffic.NewSecret(value)
 	s.token, s.renewAt = &secret, renewal(s.now(), value, lifetime)
 	return secret, nil
+}
+
+func (s *Source) readToken(ctx context.Context) (string, time.Duration, error) {
+	text, where, err := s.read(ctx)
+	if err != nil {
+		return "", 0, err
+	}
+	value, lifetime, err := extract(text, s.whole)
+	if err != nil {
+		return "", 0, fmt.Errorf("%s %w", where, err)
+	}
+	return value, lifetime, nil
 }
 
 // read returns the source's text, and its name for use in a sentence.
