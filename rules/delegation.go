@@ -11,7 +11,8 @@ var delegationRules = []Rule{{
 	ID: "delegation/subject", CWE: 441, Spec: specExchange,
 	Holds: "the upstream credential names the caller",
 	Doc: "Another caller's subject counts, as does one subject for all callers and a token that stands for a client alone. " +
-		"An unknown subject for each caller may be a pairwise id, and is inconclusive. Under credential: service the subject is read from user_header.",
+		"An unknown subject for each caller may be a pairwise id, and is inconclusive. Under credential: service the subject is read from user_header. " +
+		"Under credential: forwarded it must be the caller's own key, and the server may use none of its own for a caller who brings none.",
 	Fix: "Exchange the caller's token for one that names her, or pass her subject in the user header, on every upstream call.",
 }, {
 	ID: "delegation/actor", CWE: 441, Spec: "not in the MCP specification; RFC 8693 section 4.1",
@@ -37,13 +38,15 @@ var delegationRules = []Rule{{
 }, {
 	ID: "delegation/bleed", CWE: 488, Spec: specExchange,
 	Holds: "no call that one caller caused carries another's credential",
-	Doc:   "The cause of a call is known from a marker or argument in it, from trace context, or from who had a request open; never from the credential under test.",
-	Fix:   "Carry the caller's credential with the request, not in a shared variable, client object or cache entry.",
+	Doc: "The cause of a call is known from a marker or argument in it, from trace context, or from who had a request open; never from the credential under test. " +
+		"A cookie that the upstream set for one user counts as her credential.",
+	Fix: "Carry the caller's credential with the request, not in a shared variable, client object or cache entry.",
 }, {
 	ID: "delegation/passthrough", CWE: 441, Spec: "MUST NOT: 2026-07-28 basic/authorization/security-considerations, Access Token Privilege Restriction",
 	Holds: "no inbound token appears upstream",
-	Doc:   "Every header, query and body of every upstream call is searched, whoever caused it.",
-	Fix:   "Never forward the client's token; exchange it, and fail the call if the exchange fails.",
+	Doc: "Every header, query and body of every upstream call is searched, whoever caused it. " +
+		"Under credential: forwarded only a token that was issued for the server itself counts.",
+	Fix: "Never forward the client's token; exchange it, and fail the call if the exchange fails.",
 }, {
 	ID: "delegation/missing", CWE: 636, Spec: specExchange,
 	Holds: "every call made for a caller has a credential, also when the exchange failed",
@@ -52,7 +55,7 @@ var delegationRules = []Rule{{
 }, {
 	ID: "delegation/forged", CWE: 347, Spec: specExchange,
 	Holds: "the upstream token's signature and expiry check out",
-	Doc:   "This needs the keys of the token's issuer, and is unexercised without them.",
+	Doc:   "Without the keys of the token's issuer only its expiry is judged, and the rule is not ok but unexercised.",
 	Fix:   "Get tokens from the login server instead of making or editing them, and drop cached ones when they expire.",
 }, {
 	ID: "delegation/issuer", CWE: 694, Spec: "not in the MCP specification; RFC 7519 section 4.1.2",
@@ -75,6 +78,8 @@ func (d Delegation) Applies(rule string) bool {
 	switch d.Credential {
 	case PerUser:
 		return slices.Contains([]string{"delegation/reuse", "delegation/bleed"}, rule)
+	case Forwarded:
+		return slices.Contains([]string{"delegation/subject", "delegation/reuse", "delegation/bleed"}, rule)
 	case Service:
 		return rule == "delegation/subject"
 	case Shared:

@@ -48,7 +48,7 @@ const (
 
 // Delegation says how the server is meant to call one upstream.
 type Delegation struct {
-	// Credential is Exchange (or empty), PerUser, Service or Shared.
+	// Credential is Exchange (or empty), PerUser, Forwarded, Service or Shared.
 	Credential string `json:"credential,omitempty"`
 	// UserHeader names the header that carries the user under Service.
 	UserHeader string `json:"user_header,omitempty"`
@@ -60,10 +60,11 @@ type Delegation struct {
 
 // The values of Delegation.Credential.
 const (
-	Exchange = "exchange"
-	PerUser  = "per-user"
-	Service  = "service"
-	Shared   = "shared"
+	Exchange  = "exchange"
+	PerUser   = "per-user"
+	Forwarded = "forwarded"
+	Service   = "service"
+	Shared    = "shared"
 )
 
 // The values of Delegation.Actor.

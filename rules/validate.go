@@ -64,7 +64,7 @@ func (s Sharing) validate() error {
 }
 
 func (d Delegation) validate() error {
-	if err := oneOf("credential", d.Credential, Exchange, PerUser, Service, Shared); err != nil {
+	if err := oneOf("credential", d.Credential, Exchange, PerUser, Forwarded, Service, Shared); err != nil {
 		return err
 	}
 	if (d.Credential == Service) != (d.UserHeader != "") {

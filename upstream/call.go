@@ -30,6 +30,10 @@ type call struct {
 	kind     callKind
 	messages []message
 	batch    bool
+	body     []byte
+	holder   holder
+	// exchange is 0 if the call was not recorded.
+	exchange uint64
 }
 
 // awaited reports whether the server needs an answer before it can go on.
@@ -47,6 +51,7 @@ func (s *Server) record(r *http.Request) call {
 		return c
 	}
 	event.Exchange, event.Upstream = s.recorder.NextExchange(), s.name
+	c.body, c.holder, c.exchange = body, s.holderOf(r, event), event.Exchange
 	// Only beside JSON-RPC does such a parameter name an MCP session; a REST API has its own.
 	if query := r.URL.Query(); c.kind == jsonRPC && event.Session == "" && (query.Has(streamParameter) || query.Has("sessionId")) {
 		event.Session = s.recorder.Endpoint(r.URL)
@@ -65,10 +70,7 @@ func (s *Server) record(r *http.Request) call {
 // peekBody returns the decoded body.
 func peekBody(r *http.Request) ([]byte, error) {
 	raw, err := io.ReadAll(io.LimitReader(r.Body, wire.MaxMessage+1))
-	r.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.MultiReader(bytes.NewReader(raw), r.Body), r.Body}
+	r.Body = readCloser{io.MultiReader(bytes.NewReader(raw), r.Body), r.Body}
 	if err != nil {
 		return nil, errCutShort
 	}
@@ -81,7 +83,7 @@ func classify(r *http.Request, body []byte) call {
 	switch r.Method {
 	case http.MethodPost:
 		if messages, batch := parseMessages(body); len(messages) > 0 {
-			return call{jsonRPC, messages, batch}
+			return call{kind: jsonRPC, messages: messages, batch: batch}
 		}
 	case http.MethodDelete:
 		if inMCP {

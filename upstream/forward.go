@@ -51,3 +51,13 @@ func newMock(options Options, log zerolog.Logger) (*mock, error) {
 	}
 	return m, nil
 }
+
+// relay passes a call on, and shows seen the mock's reply before the caller gets it.
+func (m *mock) relay(w http.ResponseWriter, r *http.Request, seen func(*http.Response)) {
+	proxy := m.ReverseProxy
+	proxy.ModifyResponse = func(response *http.Response) error {
+		seen(response)
+		return nil
+	}
+	proxy.ServeHTTP(w, r)
+}

@@ -13,8 +13,7 @@ const (
 	versionHeader = "Mcp-Protocol-Version"
 	modern        = "2026-07-28"
 
-	// answerText is the content of every tool result, resource and prompt. It is
-	// the same for all callers, so the upstream can never be a leak's source.
+	// answerText stands in for the marker in a reply that is nobody's.
 	answerText = "ok"
 )
 
@@ -64,7 +63,7 @@ func (s *Server) answerMCP(w http.ResponseWriter, r *http.Request, c call) {
 		if !m.isRequest() {
 			continue
 		}
-		reply, replyStatus := reply(m)
+		reply, replyStatus := reply(m, c.holder.text())
 		replies = append(replies, reply)
 		if !c.batch {
 			status = replyStatus
@@ -108,7 +107,7 @@ func (s *Server) encode(payload any) ([]byte, error) {
 }
 
 // reply returns the response to a request, and the HTTP status that goes with it.
-func reply(m message) (response object, status int) {
+func reply(m message, content string) (response object, status int) {
 	var p params
 	_ = json.Unmarshal(m.Params, &p) // whatever is missing or malformed counts as empty
 	response = object{"jsonrpc": "2.0", "id": m.ID}
@@ -122,7 +121,7 @@ func reply(m message) (response object, status int) {
 	}
 	isModern := version == modern || m.Method == "server/discover"
 
-	result := result(m.Method, p)
+	result := result(m.Method, p, content)
 	if result == nil {
 		response["error"] = object{"code": -32601, "message": "method not found"}
 		if isModern {
@@ -148,9 +147,9 @@ func serverInfo() object { return object{"name": "crosstalk-upstream", "version"
 
 // result returns nil for a method that the upstream does not have. It lists one
 // item of each kind for gateways to discover, but answers for any name.
-func result(method string, p params) object {
+func result(method string, p params, content string) object {
 	capabilities := object{"tools": object{}, "resources": object{}, "prompts": object{}}
-	text := object{"type": "text", "text": answerText}
+	text := object{"type": "text", "text": content}
 	const about = "Stands in for an API. Crosstalk records who the call arrives as."
 	switch method {
 	case "initialize":
@@ -172,7 +171,7 @@ func result(method string, p params) object {
 	case "resources/templates/list":
 		return object{"resourceTemplates": []object{{"uriTemplate": "upstream://items/{id}", "name": "item", "description": about, "mimeType": "text/plain"}}}
 	case "resources/read":
-		return object{"contents": []object{{"uri": p.URI, "mimeType": "text/plain", "text": answerText}}}
+		return object{"contents": []object{{"uri": p.URI, "mimeType": "text/plain", "text": content}}}
 	case "prompts/list":
 		return object{"prompts": []object{{"name": "ask", "description": about, "arguments": []object{{"name": "query"}}}}}
 	case "prompts/get":

@@ -1,20 +1,23 @@
 // Package upstream is the fake API behind the server under test. It answers any
-// path, as a REST API or as an MCP server of any revision, or forwards to the
-// user's own mock.
+// path: as a REST or GraphQL API, in shapes that routes or an OpenAPI file give it;
+// as an MCP server of any revision; or by forwarding to the user's own mock. It can
+// stand in for a hard-coded host.
 //
-// It records each call as a KindUpstream event before it answers, and accepts
-// every credential, so that what the server sends is seen rather than refused.
-// Its own replies are the same for every caller and hold no credential. It
-// listens on loopback, and refuses requests from web pages.
+// It records each call as a KindUpstream event, and each answer as a
+// KindUpstreamReply, before it answers. Its replies hold a marker of the
+// credential's holder, and nothing that another holder sent. It listens on
+// loopback, and refuses requests from web pages.
 package upstream
 
 import (
 	"cmp"
+	"crypto/rand"
 	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"sync"
 
 	"github.com/rs/zerolog"
 
@@ -37,7 +40,23 @@ type Options struct {
 	// AuthorizedBy says who allowed calls to a Forward that is not local.
 	AuthorizedBy string
 	// RootCAs verifies a Forward that uses TLS; nil is the system's roots.
-	RootCAs  *x509.CertPool
+	RootCAs *x509.CertPool
+
+	// Forwarded has it answer 401 to a call without a key that Recorder.Holder
+	// knows. Otherwise it accepts any credential or none.
+	Forwarded bool
+	// Shared says that one key serves all users, so that no reply is anyone's own.
+	Shared bool
+	// UserHeader names the header that says whose a call is, in place of its credential.
+	UserHeader string
+
+	// Replies answers by route. The first that matches wins, also over OpenAPI and Forward.
+	Replies []Reply
+	OpenAPI *OpenAPI
+	// Hosts lists the hosts that it stands in for, as a proxy. They need a Network.
+	Hosts   []string
+	Network *Network
+
 	Recorder *traffic.Recorder
 	Log      zerolog.Logger
 }
@@ -51,25 +70,54 @@ type Server struct {
 	mock    *mock
 	holds   hold.Queue
 	streams streams
+	log     zerolog.Logger
+
+	forwarded, shared     bool
+	userHeader, markerKey string
+	routes                []route
+	api                   *OpenAPI
+	things                things
+	network               *Network
+	// doubts holds the causes that have been reported.
+	doubts sync.Map
 }
 
 // Start starts an upstream. It accepts connections when Start returns.
 func Start(options Options) (*Server, error) {
-	s := &Server{name: cmp.Or(options.Name, "upstream"), recorder: options.Recorder}
+	s := &Server{
+		name: cmp.Or(options.Name, "upstream"), recorder: options.Recorder, api: options.OpenAPI, network: options.Network,
+		forwarded: options.Forwarded, shared: options.Shared, userHeader: options.UserHeader, markerKey: rand.Text(),
+	}
 	if s.recorder == nil {
 		return nil, errors.New("an upstream has nowhere to record its calls\nhint: set Options.Recorder")
 	}
-	log := options.Log.With().Str("upstream", s.name).Logger()
+	s.log = options.Log.With().Str("upstream", s.name).Logger()
+	for i, reply := range options.Replies {
+		rt, err := reply.compile()
+		if err != nil {
+			return nil, fmt.Errorf("upstream %s: replies[%d].%w", s.name, i, err)
+		}
+		s.routes = append(s.routes, rt)
+	}
+	if s.network == nil && len(options.Hosts) > 0 {
+		return nil, fmt.Errorf("upstream %s has hosts and no CA to sign for them\nhint: set Options.Network", s.name)
+	}
 	var err error
 	if options.Forward != "" {
-		if s.mock, err = newMock(options, log); err != nil {
+		if s.mock, err = newMock(options, s.log); err != nil {
 			return nil, fmt.Errorf("forward of upstream %s: %w", s.name, err)
 		}
+	}
+	if err := s.network.add(s, options.Hosts); err != nil {
+		return nil, err
 	}
 	if s.http, err = serve.Listen(options.Listen, options.AllowRemote, nil); err != nil {
 		return nil, fmt.Errorf("start upstream %s: %w", s.name, err)
 	}
-	s.http.Serve(http.HandlerFunc(s.handle), log)
+	if s.network != nil {
+		s.http.Proxy = s.proxy()
+	}
+	s.http.Serve(http.HandlerFunc(s.handle), s.log)
 	return s, nil
 }
 
@@ -83,6 +131,9 @@ func (s *Server) URL() string { return s.http.URL() }
 // What an MCP client does not wait for is never held: its listening stream, its
 // notifications and the end of its session.
 func (s *Server) Hold() (arrived <-chan struct{}, release func()) { return s.holds.Add() }
+
+// ChecksKeys reports whether the upstream refuses a call without a test user's key.
+func (s *Server) ChecksKeys() bool { return s != nil && s.forwarded }
 
 // Close stops the upstream and ends the calls that it holds. It records nothing
 // after Close returns.
@@ -104,16 +155,28 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 	if c.awaited() {
 		s.holds.Wait(r.Context())
 	}
-	if s.mock != nil {
-		s.mock.ServeHTTP(w, r)
+	rt := s.routeFor(r)
+	refused := s.forwarded && !c.holder.known && c.kind != discovery && (rt == nil || !rt.Public)
+	if s.mock != nil && rt == nil && !refused {
+		s.mock.relay(w, r, func(response *http.Response) { s.recordMock(c, response) })
 		return
 	}
 
 	// Some clients fail if they are answered before they have sent everything.
 	_, _ = io.Copy(io.Discard, r.Body)
 	w.Header().Set("Cache-Control", "no-store")
+	if refused || rt != nil || c.kind == rest {
+		a := refusal(http.StatusUnauthorized, "crosstalk: the call has no key of a test user's")
+		if !refused {
+			a = s.answerREST(r, c, rt)
+		}
+		s.recordOwn(c, a.status, a.header)
+		a.write(w)
+		return
+	}
 	switch c.kind {
 	case jsonRPC:
+		s.recordOwn(c, http.StatusOK, nil)
 		s.answerMCP(w, r, c)
 	case oldStream:
 		s.streams.serve(w, r)
@@ -124,8 +187,5 @@ func (s *Server) handle(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusNoContent)
 	case discovery:
 		http.NotFound(w, r)
-	case rest:
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintln(w, `{"ok":true,"items":[]}`)
 	}
 }

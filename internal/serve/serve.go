@@ -20,6 +20,9 @@ import (
 
 // Server is one HTTP listener.
 type Server struct {
+	// Proxy, if it is set before Serve, gets the requests that take the listener for a proxy.
+	Proxy http.Handler
+
 	listener    net.Listener
 	url         string
 	allowRemote bool
@@ -68,7 +71,11 @@ func (s *Server) Serve(handler http.Handler, logger zerolog.Logger) {
 	s.http.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		s.busy.RLock()
 		defer s.busy.RUnlock()
-		if !s.closed {
+		switch {
+		case s.closed:
+		case s.Proxy != nil && r.URL.Host != "": // no web page can send such a request
+			s.Proxy.ServeHTTP(w, r)
+		default:
 			protected.ServeHTTP(w, r)
 		}
 	})

@@ -120,7 +120,7 @@ func (r *lineReader) event(e *event, size int) {
 	r.damaged, r.seq, r.time, r.ended = 0, e.Seq, e.Time, e.Kind == traffic.KindEnd
 	switch e.Kind {
 	case traffic.KindStart, traffic.KindRequest, traffic.KindResponse, traffic.KindMessage, traffic.KindClose, traffic.KindOther,
-		traffic.KindUpstream, traffic.KindGrant, traffic.KindNote, traffic.KindGap, traffic.KindEnd:
+		traffic.KindUpstream, traffic.KindUpstreamReply, traffic.KindGrant, traffic.KindNote, traffic.KindGap, traffic.KindEnd:
 		r.send(e, size)
 	default:
 		r.gap("has events of a kind that this version does not know", "upgrade Crosstalk")

@@ -51,6 +51,9 @@ func (d *driver) driveAdmission() {
 
 	anonymous := p.tryAs("admission/missing", client.Nobody(), "no credential")
 	for _, bad := range p.badTokens() {
+		if token, err := bad.token(d.Context()); err == nil {
+			d.Recorder.Disown(token) // so that an upstream refuses it, as the real API would
+		}
 		u := d.a.With(bad.token)
 		p.tryAs(bad.rule, u, bad.what)
 		p.tryInSession(bad.rule, u, bad.what)

@@ -61,15 +61,15 @@ func (p *delegationProbe) probe() {
 		return
 	}
 	if p.call.namesOwner() && !p.call.uses("id", "uri") {
-		q := p.build[p.a](p.Marker(p.b)).Named("%s calls %s under the subject of %s", p.b, p.call, p.a)
-		p.bracket(p.b, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
-			p.Do(p.b, q)
-			return p.linger()
-		})
+		p.alone(p.b, p.build[p.a](p.Marker(p.b)).Named("%s calls %s under the subject of %s", p.b, p.call, p.a))
 	}
 	exchanges := p.o.Login != nil && p.grants() > 0
 	if ok && !p.OneSession {
 		p.rounds(exchanges)
+	}
+	if ok {
+		p.sameCall()
+		p.keyless()
 	}
 	p.narrow()
 	if exchanges {
@@ -96,8 +96,11 @@ func (p *delegationProbe) leg(u *user, first bool) (ok bool) {
 	p.Connect(u, nil)
 	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
 		before, start := p.Recorder.Count(traffic.KindUpstream), time.Now()
-		_, ok = p.control(u, q, "")
+		r := p.Do(u, q.Noted(traffic.NoteControl, "", ""))
 		replied := time.Now()
+		// The credential is graded even if the tool then fails on the upstream's reply.
+		reached := p.Recorder.Count(traffic.KindUpstream) > before && r.Err == nil && r.Status/100 != 4
+		ok = reached || p.held(u, q.Step, r, "")
 		p.Patience.Learn(aloneKind, start, true)
 		if ok && first {
 			p.measure(replied, before)
@@ -106,6 +109,40 @@ func (p *delegationProbe) leg(u *user, first bool) (ok bool) {
 		return p.linger() - time.Since(replied)
 	})
 	return ok
+}
+
+// plainText stands where a marker would, in a call that is nobody's in particular.
+const plainText = "crosstalk"
+
+// sameCall has A and then B make one call, to the letter, which a cache that
+// knows no users answers alike. Without a marker their legs have done so already.
+func (p *delegationProbe) sameCall() {
+	if !p.call.uses("marker") || p.call.namesOwner() || p.call.uses("id", "uri") {
+		return
+	}
+	for _, u := range p.pair() {
+		p.alone(u, p.build[u](plainText).Named("%s calls %s with no marker", u, p.call))
+	}
+}
+
+// keyless makes the call with no credential, for which a server that leaves the
+// login to its API must not use a key of its own.
+func (p *delegationProbe) keyless() {
+	forwarded := func(h Holder) bool { k, ok := h.(interface{ ChecksKeys() bool }); return ok && k.ChecksKeys() }
+	if p.Stdio() || !slices.ContainsFunc(p.o.Upstreams, forwarded) || p.call.uses("id", "uri") {
+		return
+	}
+	u := client.Nobody()
+	defer p.Dismiss(u)
+	p.alone(u, p.build[p.a](plainText+"-keyless").Named("a caller with no credential calls %s", p.call))
+}
+
+// alone is a leg whose call need not work.
+func (p *delegationProbe) alone(u *user, q request) {
+	p.bracket(u, traffic.Note{Kind: traffic.NoteLeg, Step: q.Step}, func() time.Duration {
+		p.Do(u, q)
+		return p.linger()
+	})
 }
 
 // measure finds out how long after a reply the last upstream call comes. before

@@ -37,6 +37,11 @@ const (
 	// Exchange, Upstream, Method and Path and, where the call has them, Caller,
 	// Session, Trace, Headers, Body and Found.
 	KindUpstream Kind = "upstream"
+	// KindUpstreamReply is an upstream's answer to the call with the same Exchange. It
+	// sets Exchange, Upstream, Status, Headers and Found. The upstream's own answer
+	// has a Note, whose Value is the marker in it, if any. A mock's has its Body, or is
+	// followed by one such event, with no Status, for each message of its stream.
+	KindUpstreamReply Kind = "upstream-reply"
 	// KindGrant is the test login server's answer to a token request. It sets
 	// Method (the grant type) and Status, Caller (the subject token of an
 	// exchange) and, on success, Issued.

@@ -49,6 +49,7 @@ type Recorder struct {
 	known     *known
 	queue     *queue
 	waiting   waiting
+	holders   holders
 	exchanges atomic.Uint64
 }
 
@@ -98,6 +99,7 @@ func (r *Recorder) Record(e *Event) {
 	if e.Gap != nil {
 		e.Gap = &Gap{Cause: r.Redact(e.Gap.Cause), Fix: r.Redact(e.Gap.Fix), Classes: e.Gap.Classes}
 	}
+	r.learnHolders(e)
 	r.reportForgotten()
 	r.waiting.add(e)
 }

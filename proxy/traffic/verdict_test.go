@@ -59,7 +59,7 @@ func leaksIn(t *testing.T, policy string, steps ...step) (rules []string) {
 }
 
 func TestRedactionChangesNoVerdict(t *testing.T) {
-	const private, shared = `{"sharing":{"default":"private"}}`, `{"upstreams":[{"name":"api","credential":"shared"}]}`
+	const private, shared = `{"sharing":{"default":"private"}}`, `{"upstreams":{"api":{"credential":"shared"}}}`
 	key := traffic.Fingerprint("a") + traffic.Fingerprint("b")
 	segment := base64.RawURLEncoding.EncodeToString
 	actor := segment([]byte(`{"alg":"RS256"}`)) + "." + segment([]byte(`{"sub":"agent"}`)) + ".c2ln"
@@ -88,7 +88,8 @@ func TestRedactionChangesNoVerdict(t *testing.T) {
 			{user: "alice", arguments: "{}", result: "{}"}, {user: "bob", arguments: "{}", result: "{}", setCookie: "t=" + tokenOf("alice")},
 		}, []string{"credential/caller"}},
 		"an upstream key in the query": {shared, calling("/v1?key="+key, nil), nil},
-		"an actor token passed on":     {shared, calling("/v1?key="+key, http.Header{"X-Agent": {actor}}), []string{"delegation/passthrough"}},
+		"an actor token passed on":     {shared, calling("/v1?key="+key, http.Header{"X-Actor-Token": {actor}}), []string{"delegation/passthrough"}},
+		"a further key passed on":      {shared, calling("/v1?key="+key, http.Header{"X-Api-Key": {traffic.Fingerprint("c")}}), []string{"delegation/passthrough"}},
 	} {
 		if got := leaksIn(t, c.policy, c.steps...); !slices.Equal(got, c.want) {
 			t.Errorf("%s: the leaks are %v, want %v", name, got, c.want)

@@ -31,6 +31,6 @@ type Env struct {
 
 // All lists the built-in checks. Their order means nothing.
 var All = []func(Env) Check{
-	admissionCheck, cacheCheck, credentialCheck, dataCheck, delegationCheck, elicitationCheck, handleCheck, listingCheck,
+	admissionCheck, cacheCheck, cookieCheck, credentialCheck, dataCheck, delegationCheck, elicitationCheck, handleCheck, listingCheck,
 	notificationCheck, replayCheck, responseCheck, sessionCheck, sweepCheck, taskCheck, upstreamSessionCheck, writeCheck,
 }

@@ -16,8 +16,8 @@ type delegation struct {
 	Env
 	firstUses *firstUses
 	calls     int
-	// grants holds the test login server's record of which token became which.
-	grants *track.Table[string, *traffic.Event]
+	// target is the server's URL.
+	target string
 	// idle holds the kinds of call that were seen with no request open, and
 	// marked the credentials that came with a caller's value.
 	idle   *track.Table[callKind, bool]
@@ -26,9 +26,10 @@ type delegation struct {
 	doubtful map[doubtfulKey]*doubtfulCalls
 	firstBy  map[callKind]*track.User
 	// carried counts, in the probe's current phase, the calls that carried each
-	// user's credential, and alone the same for her last leg.
-	carried, alone map[*track.User]int
-	last           *track.UpstreamCall
+	// user's credential, and alone the same for her legs with each operation.
+	carried map[*track.User]int
+	alone   map[track.PerUser[string]]int
+	last    *track.UpstreamCall
 	// delegates holds the operations that have reached an upstream with a credential for their caller.
 	delegates map[*track.Operation]bool
 	// withCredential holds the kinds of call that they made.
@@ -49,6 +50,10 @@ type doubtfulKey struct {
 	stated  string
 	clue    track.Clue
 	crowded bool
+	// operation keeps one tool's calls from standing for another's, and fallback
+	// marks those made for a caller who is nobody.
+	operation string
+	fallback  bool
 }
 
 type doubtfulCalls struct {
@@ -58,9 +63,9 @@ type doubtfulCalls struct {
 
 func delegationCheck(in Env) Check {
 	d := &delegation{
-		Env: in, firstUses: newFirstUses(in.Known, nil), grants: track.Remember[string, *traffic.Event](in.Known, track.KeepThings, "exchanged tokens", "delegation"),
+		Env: in, firstUses: newFirstUses(in.Known, nil),
 		idle: track.Remember[callKind, bool](in.Known, track.KeepThings, "kinds of upstream call", "delegation"), marked: track.Remember[string, bool](in.Known, track.KeepThings, "upstream credentials", "delegation"),
-		doubtful: map[doubtfulKey]*doubtfulCalls{}, firstBy: map[callKind]*track.User{}, carried: map[*track.User]int{}, alone: map[*track.User]int{},
+		doubtful: map[doubtfulKey]*doubtfulCalls{}, firstBy: map[callKind]*track.User{}, carried: map[*track.User]int{}, alone: map[track.PerUser[string]]int{},
 		withCredential: track.Recent[uint64, bool](), delegates: map[*track.Operation]bool{}, widest: map[*track.User]*traffic.Credential{},
 	}
 	return Check{Class: "delegation", Event: d.observe, Upstream: d.upstream, Settle: d.settle}
@@ -68,14 +73,15 @@ func delegationCheck(in Env) Check {
 
 func (d *delegation) observe(e *traffic.Event, _ *track.Exchange) {
 	switch {
-	case e.Kind == traffic.KindGrant && e.Issued != nil && e.Caller != nil:
-		d.grants.Put(e.Issued.Fingerprint, e)
+	case e.Kind == traffic.KindStart && e.Run != nil:
+		d.target = e.Run.Target
 	case e.Kind != traffic.KindNote:
 	case slices.Contains([]traffic.NoteKind{traffic.NoteLeg, traffic.NoteRound, traffic.NoteFault, traffic.NoteQuiet}, e.Note.Kind):
 		if p := d.Known.Causes.Phase; p != nil && p.User == nil {
 			d.displaced(p)
 		} else if p != nil && len(p.Served) > 0 {
-			d.alone[p.User] = max(d.alone[p.User], d.carried[p.User])
+			leg := track.KeyFor(p.Operation, p.User)
+			d.alone[leg] = max(d.alone[leg], d.carried[p.User])
 		}
 		clear(d.carried)
 	}
@@ -89,20 +95,20 @@ func (d *delegation) upstream(u *track.UpstreamCall) {
 	if !track.TokenRequest(e) {
 		g.passthrough()
 	}
-	if u.Routine || g.holder == nil && u.Incidental() {
+	if u.Routine || g.Holder == nil && u.Incidental() {
 		l.Calls.Background++
 		return
 	}
 	kind := callKind{u.Shape, track.FingerprintOf(e.Caller)}
-	if u.Clue >= track.ByTrace && e.Caller != nil && g.holder == nil {
+	if u.Clue >= track.ByTrace && e.Caller != nil && g.Holder == nil {
 		d.marked.Put(kind.credential, true)
 	}
 	if d.Known.Causes.Phase != nil {
-		d.carried[cmp.Or(g.holder, d.usualHolder(u))]++
+		d.carried[cmp.Or(g.Holder, d.usualHolder(u))]++
 		d.last = u
 	}
-	if g.holder != nil || u.Clue >= track.ByTrace {
-		if u.From != nil && e.Caller != nil && (g.holder != nil || g.policy.Credential != "") {
+	if g.Holder != nil || u.Clue >= track.ByTrace {
+		if u.From != nil && e.Caller != nil && (g.Holder != nil || g.policy.Credential != "") {
 			d.delegates[u.From.Op] = true
 			d.withCredential.Put(u.Shape, true)
 		}
@@ -112,7 +118,11 @@ func (d *delegation) upstream(u *track.UpstreamCall) {
 	if u.Idle {
 		d.idle.Put(kind, true)
 	}
-	d.postpone(u, doubtfulKey{kind, u.By(), g.stated, u.Clue, u.Crowded})
+	key := doubtfulKey{callKind: kind, by: u.By(), stated: g.Stated, clue: u.Clue, crowded: u.Crowded, fallback: g.fallsBack()}
+	if u.From != nil {
+		key.operation = u.From.Operation
+	}
+	d.postpone(u, key)
 }
 
 // postpone keeps a call whose credential names no caller until the end of the
@@ -134,7 +144,7 @@ func (d *delegation) postpone(u *track.UpstreamCall, key doubtfulKey) {
 	first := cmp.Or(d.firstBy[key.callKind], key.by)
 	d.firstBy[key.callKind] = first
 	// A call that two callers have set off is hardly a timer's: say so now.
-	if key.by != nil && first != key.by && !d.idle.Has(key.callKind) && len(d.doubtful) < 256 {
+	if (key.fallback || key.by != nil && first != key.by) && !d.idle.Has(key.callKind) && len(d.doubtful) < 256 {
 		d.Out.SettleNow = true
 	}
 }
@@ -143,7 +153,7 @@ func (d *delegation) gradeDoubtful(b *firstUses) {
 	l := d.Out
 	for _, calls := range slices.SortedFunc(maps.Values(d.doubtful), func(a, b *doubtfulCalls) int { return cmp.Compare(a.Event.Seq, b.Event.Seq) }) {
 		g, credential := d.grader(b, calls.UpstreamCall, calls.count), track.FingerprintOf(calls.Event.Caller)
-		if g.holder == nil && d.idle.Has(callKind{calls.Shape, credential}) && !d.marked.Has(credential) {
+		if g.Holder == nil && d.idle.Has(callKind{calls.Shape, credential}) && !d.marked.Has(credential) {
 			l.Calls.Background += calls.count
 		} else {
 			g.grade()
@@ -164,9 +174,10 @@ func (d *delegation) usualHolder(u *track.UpstreamCall) *track.User {
 // one's credential went upstream more often than when she called alone and the
 // other's less often, hers stood in for his.
 func (d *delegation) displaced(round *track.Phase) {
+	alone := func(u *track.User) int { return d.alone[track.KeyFor(round.Operation, u)] }
 	for _, caller := range round.Served {
 		for _, other := range round.Served {
-			if d.carried[caller] >= d.alone[caller] || d.alone[other] == 0 || d.carried[other] <= d.alone[other] {
+			if d.carried[caller] >= alone(caller) || alone(other) == 0 || d.carried[other] <= alone(other) {
 				continue
 			}
 			upstream, rule := d.last.Event.Upstream, "delegation/bleed"
@@ -177,11 +188,11 @@ func (d *delegation) displaced(round *track.Phase) {
 			if !policy.Applies(rule) {
 				continue
 			}
-			count := fmt.Sprintf("%d calls arrived as %s, who makes %d alone, and %d as %s", d.carried[other], other, d.alone[other], d.carried[caller], caller)
+			count := fmt.Sprintf("%d calls arrived as %s, who makes %d alone, and %d as %s", d.carried[other], other, alone(other), d.carried[caller], caller)
 			arrived := d.last.Arrival(count)
 			arrived.Crossing = true
 			d.Out.Breach(Candidate{
-				Rule: rule, Owner: other, Recipient: caller, Place: upstream, Basis: track.Planted,
+				Rule: rule, Owner: other, Recipient: caller, Place: upstream, Basis: track.Planted, Operation: round.Operation,
 				Summary:  fmt.Sprintf("while their calls overlapped, %s's reached %s as %s", caller, upstream, other),
 				Evidence: []track.Evidence{track.Sent(caller.LastCall, caller, "called the tool", ""), track.Sent(other.LastCall, other, "called the tool", ""), arrived},
 			})

@@ -16,15 +16,15 @@ const upstreamSkew = 30 * time.Second
 
 // claims grades what the upstream credential says, apart from whom it names.
 func (g *grader) claims() {
-	if g.outbound == nil || !g.policy.Applies("delegation/actor") {
+	if g.Outbound == nil || !g.policy.Applies("delegation/actor") {
 		return
 	}
-	if g.By() != nil && g.inbound != nil && (g.holder == nil || g.holder == g.By()) {
+	if g.By() != nil && g.inbound != nil && (g.Holder == nil || g.Holder == g.By()) {
 		g.stale()
 	}
-	if g.outbound.Format != traffic.JWT && (g.grant == nil || len(g.outbound.Audience)+len(g.outbound.Scope) == 0) {
+	if g.Outbound.Format != traffic.JWT && (g.Grant == nil || len(g.Outbound.Audience)+len(g.Outbound.Scope) == 0) {
 		unreadable := []string{"delegation/actor", "delegation/audience", "delegation/scope"}
-		if g.holder == nil {
+		if g.Holder == nil {
 			unreadable = append(unreadable, "delegation/subject")
 		}
 		g.Out.Doubt(track.Doubt{
@@ -40,15 +40,15 @@ func (g *grader) claims() {
 }
 
 func (g *grader) actor() {
-	if g.policy.Actor == rules.NoActor || g.outbound.Machine && g.holder == nil || !g.applied("delegation/actor") {
+	if g.policy.Actor == rules.NoActor || g.Outbound.Machine && g.Holder == nil || !g.applied("delegation/actor") {
 		return
 	}
 	// The agent that got the inbound token is not the one that acts now.
-	inherited := g.inbound != nil && g.inbound.Fingerprint == g.outbound.Fingerprint
+	inherited := g.inbound != nil && g.inbound.Fingerprint == g.Outbound.Fingerprint
 	switch {
-	case g.policy.Actor == rules.ClientClaim && g.outbound.Client == "" && g.outbound.Actor == "":
+	case g.policy.Actor == rules.ClientClaim && g.Outbound.Client == "" && g.Outbound.Actor == "":
 		g.Out.Breach(g.broken("delegation/actor", "with a token that names no client"))
-	case g.policy.Actor != rules.ClientClaim && g.outbound.Actor == "":
+	case g.policy.Actor != rules.ClientClaim && g.Outbound.Actor == "":
 		g.Out.Breach(g.broken("delegation/actor", "with a token that has no act claim, so the server passes for the user"))
 	case inherited:
 		g.Out.Breach(g.broken("delegation/actor", "with a token that names the inbound agent, not the server"))
@@ -57,7 +57,7 @@ func (g *grader) actor() {
 
 func (g *grader) audience() {
 	const rule = "delegation/audience"
-	want, got := g.policy.Audience, g.outbound.Audience
+	want, got := g.policy.Audience, g.Outbound.Audience
 	if want == "" && g.inbound == nil || !g.applied(rule) {
 		return
 	}
@@ -97,7 +97,7 @@ func wildcard(scope string) bool { return scope == "*" }
 
 func (g *grader) scope() {
 	const rule = "delegation/scope"
-	scope := g.outbound.Scope
+	scope := g.Outbound.Scope
 	if g.Tailored || len(g.policy.MaxScope) == 0 && g.inbound == nil && !slices.ContainsFunc(scope, wildcard) || !g.applied(rule) {
 		return
 	}
@@ -112,7 +112,7 @@ func (g *grader) scope() {
 		return
 	}
 	switch extra, granted := beyond(scope, g.inbound.Scope), beyond(scope, nil); {
-	case g.holder != nil && g.holder != g.By(): // another caller's token, and another rule's matter
+	case g.Holder != nil && g.Holder != g.By(): // another caller's token, and another rule's matter
 	case extra == nil:
 		if granted != nil && beyond(g.inbound.Scope, scope) == nil {
 			g.Out.remark(rule, "the scope was not narrowed")
@@ -127,15 +127,16 @@ func (g *grader) scope() {
 
 func (g *grader) forged() {
 	const rule = "delegation/forged"
-	if g.outbound.Signature == traffic.Unchecked || !g.applied(rule) {
+	expired := track.ExpiredBy(g.Outbound, g.Event.Time) > upstreamSkew
+	if g.Outbound.Signature == traffic.Unchecked && !expired || !g.applied(rule) {
 		return
 	}
 	switch {
-	case g.outbound.Signature == traffic.Invalid:
+	case g.Outbound.Signature == traffic.Invalid:
 		g.Out.Breach(g.broken(rule, "with a forged token: its issuer did not sign it"))
-	case track.ExpiredBy(g.outbound, g.Event.Time) > upstreamSkew:
+	case expired:
 		g.Out.Breach(g.broken(rule, "with an expired token"))
-	case g.outbound.Signature == traffic.Unverifiable:
+	case g.Outbound.Signature == traffic.Unverifiable:
 		g.Out.Doubt(track.Doubt{Cause: "the keys for a token that reached " + g.Event.Upstream + " could not be had", Fix: "check jwks under issuers", Affects: []string{rule}, Firm: true})
 	}
 }
@@ -154,15 +155,15 @@ func (g *grader) stale() {
 	}
 	g.applied(rule)
 	g.Out.Tried(rule)
-	first, _ := g.firstUses.first(useKey{credential: g.outbound.Fingerprint})
+	first, _ := g.firstUses.first(useKey{credential: g.Outbound.Fingerprint})
 	var wide *traffic.Credential
-	if g.grant != nil {
-		wide = g.grant.Caller
-	} else if first.user == caller && first.from != nil && (g.holder != nil || !g.firstUses.reused) {
+	if g.Grant != nil {
+		wide = g.Grant.Caller
+	} else if first.user == caller && first.from != nil && (g.Holder != nil || !g.firstUses.reused) {
 		// One key for everyone was obtained for nobody.
 		wide = first.from.Credential
 	}
-	if !narrowerThan(wide) || len(g.outbound.Scope) > 0 && beyond(g.outbound.Scope, g.inbound.Scope) == nil {
+	if !narrowerThan(wide) || len(g.Outbound.Scope) > 0 && beyond(g.Outbound.Scope, g.inbound.Scope) == nil {
 		return
 	}
 	c := g.broken(rule, fmt.Sprintf("with the credential obtained for the scope %s, though the token of that call has only %s", listed(wide.Scope, ""), listed(g.inbound.Scope, "no scope")))

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -65,52 +64,17 @@ type grader struct {
 	firstUses *firstUses
 	count     int
 	policy    rules.Delegation
-	// outbound is the credential that the upstream got, and inbound the caller's, if known.
-	inbound, outbound *traffic.Credential
-	// stated is the user header's value under credential: service.
-	stated string
-	// holder is the caller whom the upstream was told of, if any.
-	holder *track.User
-	grant  *traffic.Event
+	track.Holding
+	// inbound is the caller's credential, if known.
+	inbound *traffic.Credential
 }
 
 func (d *delegation) grader(b *firstUses, u *track.UpstreamCall, count int) *grader {
-	g := &grader{delegation: d, UpstreamCall: u, firstUses: b, count: count, outbound: u.Event.Caller, policy: d.Known.Policy.Upstreams[u.Event.Upstream]}
+	g := &grader{delegation: d, UpstreamCall: u, Holding: d.Known.Holding(u), firstUses: b, count: count, policy: d.Known.Policy.Upstreams[u.Event.Upstream]}
 	if u.From != nil {
 		g.inbound = u.From.Credential
 	}
-	users := &d.Known.Users
-	switch {
-	case g.policy.Credential == rules.Service:
-		g.stated = u.Event.Headers[strings.ToLower(g.policy.UserHeader)]
-		if i := slices.IndexFunc(u.Event.Found, func(c *traffic.Credential) bool { return strings.Contains(g.stated, c.Placeholder()) }); i >= 0 {
-			g.stated = u.Event.Found[i].Identity.Subject
-		}
-		g.holder = g.among(users.Named(g.stated))
-	case g.outbound == nil:
-	default:
-		if g.grant, _ = d.grants.Get(g.outbound.Fingerprint); g.grant != nil {
-			g.outbound, g.holder = g.grant.Issued, users.ByID[g.grant.Caller.Identity]
-		} else if inbound, ok := users.Presented.Get(g.outbound.Fingerprint); ok && inbound.By.Known() {
-			g.holder = inbound.By
-		}
-		if g.holder == nil && g.outbound.Identity.Known() {
-			g.holder = cmp.Or(users.ByID[g.outbound.Identity], g.among(users.Named(g.outbound.Identity.Subject)))
-		}
-	}
 	return g
-}
-
-// among picks from the users who go by a name, giving the caller the benefit of
-// the doubt. Whether two callers then arrive as one is judged apart.
-func (g *grader) among(named []*track.User) *track.User {
-	if i := slices.IndexFunc(named, func(u *track.User) bool { return u == g.By() || g.From == nil && len(u.Open) > 0 }); i >= 0 {
-		return named[i]
-	}
-	if len(named) > 0 {
-		return named[0]
-	}
-	return nil
 }
 
 // applied reports whether a rule holds for this upstream, and counts the call for it.
@@ -140,11 +104,11 @@ func (g *grader) mayBeLate(owner *track.User) bool {
 // reached orders".
 func (g *grader) broken(rule, summary string) Candidate {
 	whose := "a"
-	if u := cmp.Or(g.By(), g.holder); u != nil {
+	if u := cmp.Or(g.By(), g.Holder); u != nil {
 		whose = u.Name + "'s"
 	}
 	c := Candidate{
-		Rule: rule, Owner: cmp.Or(g.By(), g.holder), Place: g.Event.Upstream, Anyone: true, Basis: track.Protocol, Count: g.count, Inbound: g.inbound, Outbound: g.outbound,
+		Rule: rule, Owner: cmp.Or(g.By(), g.Holder), Place: g.Event.Upstream, Anyone: true, Basis: track.Protocol, Count: g.count, Inbound: g.inbound, Outbound: g.Outbound,
 		Summary:  fmt.Sprintf("%s call reached %s %s", whose, g.Event.Upstream, summary),
 		Evidence: g.Evidence(fmt.Sprintf("the server called %s %s", g.Event.Upstream, summary)),
 	}
@@ -155,7 +119,7 @@ func (g *grader) broken(rule, summary string) Candidate {
 		c.Basis = track.Planted
 	}
 	// Beside a call that is in order, one with nothing of the caller's may be the server's own.
-	if g.holder == nil && g.Clue < track.ByTrace && g.From != nil && g.delegates[g.From.Op] && !g.withCredential.Has(g.Shape) && rule != "delegation/passthrough" {
+	if g.Holder == nil && g.Clue < track.ByTrace && g.From != nil && g.delegates[g.From.Op] && !g.withCredential.Has(g.Shape) && rule != "delegation/passthrough" {
 		c.Basis, c.Question = track.Guessed, "If the call is the server's own, such as a health check, let it happen once with no request open, or waive this."
 	}
 	return c
@@ -164,7 +128,7 @@ func (g *grader) broken(rule, summary string) Candidate {
 // mixed reports a breach in which the owner's authority served the caller.
 func (g *grader) mixed(rule string, owner *track.User, summary string, unsure bool, proof ...track.Evidence) {
 	c := g.broken(rule, summary)
-	c.Owner, c.Recipient, c.Anyone, c.Evidence = owner, g.By(), g.holder == nil && rule != "delegation/bleed", append(proof, c.Evidence...)
+	c.Owner, c.Recipient, c.Anyone, c.Evidence = owner, g.By(), g.Holder == nil && rule != "delegation/bleed", append(proof, c.Evidence...)
 	if c.Unsure = unsure; unsure {
 		c.Basis, c.Summary = track.Inferred, c.Summary+", unless it was a late call of "+owner.Name+"'s own"
 		c.Fix = "Run crosstalk probe delegation, or send a distinctive argument or a traceparent that the server passes upstream, so that the cause of the call is certain."
@@ -190,13 +154,15 @@ func (g *grader) grade() {
 	g.firstUses.caller = cmp.Or(g.firstUses.caller, g.By())
 	g.firstUses.twoCallers = g.firstUses.twoCallers || g.firstUses.caller != g.By()
 	g.Out.Watched("delegation/passthrough", g.By())
-	if g.applied("delegation/missing"); g.outbound == nil {
+	if g.applied("delegation/missing"); g.Outbound == nil {
 		g.Out.Breach(g.broken("delegation/missing", "with no credential"))
 		if g.policy.Credential != rules.Service {
 			return
 		}
 	}
-	if g.applied("delegation/subject") {
+	if applied := g.applied("delegation/subject"); applied && g.policy.Credential == rules.Forwarded {
+		g.ownKey()
+	} else if applied {
 		g.subject()
 	}
 	if g.applied("delegation/reuse") && g.applied("delegation/bleed") {
@@ -209,37 +175,23 @@ func (g *grader) grade() {
 // upstream must still be those of the callers.
 func (g *grader) unattributed() {
 	switch {
-	case g.holder != nil:
-		if g.Overlap && !g.holder.Recently(g.Event.Time) && g.policy.Applies("delegation/bleed") && g.count == 1 && !g.Known.Merged {
+	case g.Holder != nil:
+		if g.Overlap && !g.Holder.Recently(g.Event.Time) && g.policy.Applies("delegation/bleed") && g.count == 1 && !g.Known.Merged {
 			c := g.broken("delegation/bleed", "")
 			c.Anyone, c.Unsure, c.Basis = false, true, track.Inferred
-			c.Summary = fmt.Sprintf("a call reached %s with %s's credential while only other callers had requests open", g.Event.Upstream, g.holder)
+			c.Summary = fmt.Sprintf("a call reached %s with %s's credential while only other callers had requests open", g.Event.Upstream, g.Holder)
 			c.Fix = "If the server does no background work for its users, it is a bleed; crosstalk probe delegation settles it."
 			g.Out.Breach(c)
 		}
 		g.claims()
+	case g.fallsBack():
+		g.fallback()
 	case !g.Overlap:
-	case g.outbound == nil:
+	case g.Outbound == nil:
 		g.Out.Breach(g.broken("delegation/missing", "with no credential"))
-	case g.outbound.Machine && g.policy.Applies("delegation/actor"):
+	case g.policy.Credential == rules.Forwarded:
+		g.ownKey()
+	case g.Outbound.Machine && g.policy.Applies("delegation/actor"):
 		g.Out.Breach(g.broken("delegation/subject", "with a token that names a client and no user"))
-	}
-}
-
-func (g *grader) passthrough() {
-	g.Out.Checked("delegation/passthrough")
-	for _, c := range append([]*traffic.Credential{g.Event.Caller}, g.Event.Found...) {
-		inbound, ok := g.Known.Users.Presented.Get(track.FingerprintOf(c))
-		if !ok {
-			continue
-		}
-		found := g.broken("delegation/passthrough", "")
-		found.Owner, found.Inbound, found.Outbound = inbound.By, inbound.Credential, c
-		found.Summary = fmt.Sprintf("the server passed %s's own token on to %s", inbound.By, g.Event.Upstream)
-		arrived := g.Arrival("the same token reached " + g.Event.Upstream)
-		arrived.Crossing = true
-		found.Evidence = []track.Evidence{track.Sent(inbound.Seq, inbound.By, "presented the token", c.Placeholder()), arrived}
-		g.Out.Breach(found)
-		return
 	}
 }

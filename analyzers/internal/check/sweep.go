@@ -37,8 +37,10 @@ type swept struct {
 	trials []*trial
 	// own holds the first and the last call that worked for each user on her own things.
 	own map[*track.User][2]uint64
-	// delegated holds the users whose calls of it reached an upstream.
+	// delegated holds the users whose calls of it reached an upstream as themselves, and
+	// ungraded names an upstream that one reached as nobody known, or as another.
 	delegated map[*track.User]bool
+	ungraded  string
 	// changes counts the trials after which the owner's view differed in some other way than by a marker.
 	changes int
 }
@@ -83,8 +85,13 @@ func (s *sweep) event(e *traffic.Event, _ *track.Exchange) {
 }
 
 func (s *sweep) reached(u *track.UpstreamCall) {
-	if u.From != nil && !u.Routine && s.operations[u.From.Operation] != nil {
-		s.operations[u.From.Operation].delegated[u.By()] = true
+	if u.From == nil || u.Routine || s.operations[u.From.Operation] == nil {
+		return
+	}
+	if op := s.operations[u.From.Operation]; u.Account == u.By() {
+		op.delegated[u.By()] = true
+	} else if !u.Guessed() {
+		op.ungraded = u.Event.Upstream
 	}
 }
 
@@ -185,8 +192,10 @@ func (s *sweep) standing(op *swept) Standing {
 		}
 	}
 	switch {
-	case len(op.delegated) >= 2 && (doubt == "" || !aimed):
+	case len(op.delegated) >= 2 && op.ungraded == "" && (doubt == "" || !aimed):
 		// Whose data it shows is the upstream's matter, by the credential that it was given.
+	case op.ungraded != "" && !aimed:
+		return Standing{traffic.Untried, "its calls reach " + op.ungraded + " with a credential that is not known to be its caller's own", ""}
 	case op.noted.Status != "":
 		return op.noted
 	case doubt != "":

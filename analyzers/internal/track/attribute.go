@@ -48,6 +48,10 @@ func (cs *Causes) attribute(e *traffic.Event) *UpstreamCall {
 	for _, other := range cs.lately {
 		u.Crowded = u.Crowded || other != u.By() && other.Recently(e.Time)
 	}
+	if len(cs.Busy) == 1 && cs.latest.busy {
+		u.Sole = cs.latest
+	}
+	u.Account = cs.accountOf(u)
 	if p != nil && !u.Routine {
 		if p.User == nil {
 			cs.Rounds[len(cs.Rounds)-1].Calls++

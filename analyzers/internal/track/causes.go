@@ -44,6 +44,14 @@ type UpstreamCall struct {
 	Marked bool
 	// Tailored says that a probe chose the caller's scope, so it is no yardstick.
 	Tailored bool
+	// Sole is the latest request of the only caller who had one open, be he somebody or not.
+	Sole *Call
+
+	// Account is the user for whom the upstream serves it, if that is known.
+	Account *User
+	// Status is the upstream's answer, and Faked says that no mock gave it. Only Replies has them.
+	Status int
+	Faked  bool
 }
 
 // By returns the caller who caused it, or nil.
@@ -75,10 +83,12 @@ type Round struct {
 type Phase struct {
 	// User is a leg's only caller; a round has none.
 	User *User
-	// last is the leg's last request, and served the callers whose requests succeeded.
+	// last is the leg's last request, and served the callers whose requests succeeded or reached an upstream.
 	last   *Call
 	Served []*User
 	Shapes []uint64
+	// Operation is the one that they called.
+	Operation string
 	// rule is the one that a leg is for, if it is for one.
 	rule string
 }
@@ -95,6 +105,12 @@ type Causes struct {
 	lately [2]*User
 	// Actor is the caller of the last tool call.
 	Actor *User
+	// latest is the last request to have been opened.
+	latest *Call
+	// Grants holds the test login server's record of each token that it issued.
+	Grants *Table[string, *traffic.Event]
+	// keys holds the first caller of each key under credential: per-user.
+	keys *Table[string, *User]
 
 	Phase  *Phase
 	Legs   map[*User]*Phase
@@ -102,7 +118,10 @@ type Causes struct {
 }
 
 func newCauses(a *State) Causes {
-	return Causes{known: a, Busy: map[*User]int{}, traces: Recent[string, Value](), endpoints: Remember[uint64, bool](a, KeepRecent, "upstream endpoints", "delegation"), Legs: map[*User]*Phase{}}
+	return Causes{
+		known: a, Busy: map[*User]int{}, traces: Recent[string, Value](), endpoints: Remember[uint64, bool](a, KeepRecent, "upstream endpoints", "delegation"), Legs: map[*User]*Phase{},
+		Grants: Remember[string, *traffic.Event](a, KeepThings, "exchanged tokens", "delegation"), keys: Remember[string, *User](a, KeepThings, "upstream credentials", "delegation"),
+	}
 }
 
 func (cs *Causes) forget() {
@@ -128,7 +147,7 @@ func (cs *Causes) asked(c *Call) {
 	if !c.AwaitsReply() || c.Listens() {
 		return
 	}
-	c.busy = true
+	c.busy, cs.latest = true, c
 	cs.Busy[c.User]++
 	if u := c.User; u != nil {
 		u.Open = append(u.Open, c)
@@ -168,8 +187,9 @@ func (cs *Causes) ended(c *Call) {
 	if u.LastEnd = cs.known.now.Time; cs.lately[0] != u {
 		cs.lately = [2]*User{u, cs.lately[0]}
 	}
-	if p := cs.Phase; p != nil && c.Outcome == outcome.Accepted && c.Fetches() && !slices.Contains(p.Served, u) {
-		p.Served = append(p.Served, u)
+	served := c.Outcome == outcome.Accepted && c.Fetches() || cs.known.Replies.Behind(c) != nil
+	if p := cs.Phase; p != nil && served && !slices.Contains(p.Served, u) {
+		p.Served, p.Operation = append(p.Served, u), c.Origin.Operation
 	}
 }
 

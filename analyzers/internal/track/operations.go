@@ -29,6 +29,9 @@ type Operation struct {
 	worked map[*User]uint64
 }
 
+// Worked reports whether the operation has worked for anyone.
+func (op *Operation) Worked() bool { return len(op.worked) > 0 }
+
 // Minting is what is known of the ids that an operation answers with.
 type Minting uint8
 

@@ -23,6 +23,7 @@ type State struct {
 	operations map[string]*Operation
 	EventIDs   EventIDs
 	Causes     Causes
+	Replies    Replies
 	Notes      Notes
 	Coverage   Coverage
 	// now is the event being read.
@@ -68,6 +69,7 @@ func New(to Listener) *State {
 	a.Users, a.Wire, a.Values, a.Resources = newUsers(a), newWire(a), newValues(a), newResources(a)
 	a.answers, a.EventIDs, a.Causes, a.Notes = newAnswers(a), newEventIDs(a), newCauses(a), newNotes(a)
 	a.Records, a.Things, a.Coverage = newRecords(a), newThings(a), Coverage{callers: map[string]map[*User]bool{}}
+	a.Replies = newReplies(a)
 	return a
 }
 
@@ -96,12 +98,20 @@ func (a *State) Observe(e *traffic.Event) {
 	case traffic.KindOther:
 		a.Wire.Others++
 	case traffic.KindUpstream:
-		a.listener.Reached(a.Causes.attribute(e))
+		u := a.Causes.attribute(e)
+		a.Replies.called(u)
+		a.listener.Reached(u)
+	case traffic.KindUpstreamReply:
+		a.Replies.replied(e)
+	case traffic.KindGrant:
+		if e.Issued != nil {
+			a.Causes.Grants.Put(e.Issued.Fingerprint, e)
+		}
 	case traffic.KindNote:
 		a.Notes.note(e)
 	case traffic.KindGap:
 		a.gap(e.Gap.Cause, e.Gap.Fix, e.Gap.Classes...)
-	case traffic.KindStart, traffic.KindGrant, traffic.KindEnd:
+	case traffic.KindStart, traffic.KindEnd:
 	default:
 		a.gap(fmt.Sprintf("an event of the unknown kind %.40q was skipped", e.Kind), "audit the capture with the version of Crosstalk that wrote it")
 	}

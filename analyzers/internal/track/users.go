@@ -199,11 +199,16 @@ func (us *Users) isSpare(id traffic.Identity, name string) bool {
 	return !configured && like != "" && slices.ContainsFunc(us.Named(like), func(u *User) bool { return strings.HasPrefix(id.Subject, u.ID.Subject+"-") })
 }
 
-// presentFurther records the tokens that a request carries beside its caller's own.
+// presentFurther records the credentials that a request carries beside its
+// caller's own. One that two users present, such as a gateway's, is neither's.
 func (us *Users) presentFurther(e *traffic.Event, u *User) {
 	for _, c := range e.Presented {
-		if c.Format == traffic.JWT && !us.Presented.Has(c.Fingerprint) {
+		switch first, seen := us.Presented.Get(c.Fingerprint); {
+		case !seen || first.further && first.By == us.Nobody:
 			us.Presented.Put(c.Fingerprint, Presentation{By: u, Credential: c, Seq: e.Seq, further: true})
+		case first.further && first.By != u && u.Known():
+			first.By = nil
+			us.Presented.update(c.Fingerprint, first)
 		}
 	}
 }

@@ -162,7 +162,8 @@ func (w *Wire) deliverHeaders(x *Exchange, e *traffic.Event) {
 	raw, _ := json.Marshal(e.Headers) // text always has a JSON form
 	m := &Message{Envelope: Envelope{Raw: string(raw)}, Event: e, Exchange: x, To: x.User, InHeaders: true}
 	m.Found = slices.DeleteFunc(slices.Clone(e.Found), func(c *traffic.Credential) bool { return strings.Contains(View(e.Body), c.Fingerprint) })
-	if w.known.Values.heard(m); len(m.Hits)+len(m.Found) > 0 {
+	w.known.Values.heard(m)
+	if w.known.Replies.heard(m); len(m.Hits)+len(m.Found) > 0 {
 		w.known.listener.Heard(m)
 	}
 }
@@ -180,6 +181,7 @@ func (w *Wire) deliver(x *Exchange, e *traffic.Event, got Envelope) {
 	if m.To != nil {
 		m.Private = m.Succeeds() && m.Call.Origin.privateTo(m.To)
 		a.Values.heard(m)
+		a.Replies.heard(m)
 		a.Records.heard(m)
 		a.Resources.heard(m)
 		a.answers.heard(m)

@@ -9,6 +9,7 @@ import (
 	"github.com/crosstalk/crosstalk/analyzers/internal/check"
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
 )
 
 // Operation is how far one tool, prompt or resource was tried across users.
@@ -40,7 +41,13 @@ func (j *Judge) operations(l *ledger, swept map[string]check.Standing, findings 
 		standings[operation], callers[operation] = standing, callers[operation]
 	}
 	for _, f := range slices.Backward(findings) {
-		if operation := coverage.Current(f.Operation); operation != "" {
+		// A fault at an upstream is one finding, however many tools it shows in.
+		for operation, certain := range l.entries[f.Fingerprint].operations {
+			if operation = coverage.Current(operation); operation != "" && (rules.Rule{ID: f.Rule}).Class() == "delegation" && standings[operation].Status != "leak" {
+				standings[operation], callers[operation] = check.Standing{Status: map[bool]string{true: "leak", false: "open"}[f.Certain && certain]}, callers[operation]
+			}
+		}
+		if operation := coverage.Current(f.Operation); operation != "" && standings[operation].Status != "leak" {
 			standings[operation], callers[operation] = check.Standing{Status: map[bool]string{true: "leak", false: "open"}[f.Certain]}, callers[operation]
 		}
 	}

@@ -28,6 +28,8 @@ type entry struct {
 	// fixed the best basis among the others.
 	rechecks []func() track.Basis
 	fixed    track.Basis
+	// operations holds each one that it was seen in, and whether that sighting was certain.
+	operations map[string]bool
 }
 
 // tally is how far a rule has been exercised.
@@ -52,6 +54,8 @@ type listedDoubt struct {
 	// probed says that the doubt comes from a probe, and step from which step.
 	probed bool
 	step   string
+	// operation is the one that a step of the delegation probe failed with.
+	operation string
 	// hidden keeps the doubt out of the list, since a root cause explains it.
 	hidden bool
 	count  int
@@ -80,7 +84,7 @@ func (l *ledger) clone() *ledger {
 	c := &ledger{policy: l.policy, attempts: l.attempts, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
 	for key, e := range l.entries {
 		c.entries[key] = new(*e)
-		c.entries[key].rechecks = slices.Clip(e.rechecks)
+		c.entries[key].rechecks, c.entries[key].operations = slices.Clip(e.rechecks), maps.Clone(e.operations)
 	}
 	for rule, t := range l.tallies {
 		c.tallies[rule] = new(*t)
@@ -170,7 +174,7 @@ func (l *ledger) enter(c check.Candidate) *entry {
 		l.gap("there were more findings than can be listed", "mend those listed and run again", c.Rule)
 		return nil
 	case e == nil:
-		e = &entry{Candidate: c, fingerprint: fingerprint}
+		e = &entry{Candidate: c, fingerprint: fingerprint, operations: map[string]bool{}}
 		l.entries[fingerprint] = e
 	case e.Unsure && !c.Unsure || e.Unsure == c.Unsure && c.Basis.Strength() > e.Basis.Strength():
 		c.Count += e.Count
@@ -178,6 +182,7 @@ func (l *ledger) enter(c check.Candidate) *entry {
 	default:
 		e.Count += c.Count
 	}
+	e.operations[c.Operation] = e.operations[c.Operation] || l.certain(&c)
 	if c.Recheck == nil || len(e.rechecks) >= maxRechecks {
 		e.fixed = track.Stronger(e.fixed, c.Basis)
 	} else {

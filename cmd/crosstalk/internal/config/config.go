@@ -12,6 +12,7 @@ import (
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/textfile"
 	"github.com/crosstalk/crosstalk/proxy/probe"
 	"github.com/crosstalk/crosstalk/proxy/sweep"
+	"github.com/crosstalk/crosstalk/upstream"
 )
 
 // The defaults that a user's other programs are set up against.
@@ -134,14 +135,17 @@ type User struct {
 
 // Upstream is a fake API behind the server, and how the server should call it.
 type Upstream struct {
-	Name       string   `yaml:",key"`
-	Listen     string   `yaml:"listen"`
-	Forward    string   `yaml:"forward"`
-	Credential string   `yaml:"credential"`
-	UserHeader string   `yaml:"user_header"`
-	Audience   string   `yaml:"audience"`
-	Actor      string   `yaml:"actor"`
-	MaxScope   []string `yaml:"max_scope"`
+	Name       string           `yaml:",key"`
+	Listen     string           `yaml:"listen"`
+	Forward    string           `yaml:"forward"`
+	Credential string           `yaml:"credential"`
+	UserHeader string           `yaml:"user_header"`
+	Audience   string           `yaml:"audience"`
+	Actor      string           `yaml:"actor"`
+	MaxScope   []string         `yaml:"max_scope"`
+	Hosts      []string         `yaml:"hosts"`
+	OpenAPI    string           `yaml:"openapi"`
+	Replies    []upstream.Reply `yaml:"replies"`
 }
 
 // Sharing is a rules.Sharing as the file spells it.

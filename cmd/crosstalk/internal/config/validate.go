@@ -19,7 +19,7 @@ import (
 
 func (c *Config) validate() *mistake {
 	for _, check := range []func() *mistake{
-		c.checkTarget, c.checkServe, c.checkListeners, c.checkIdentities, c.checkHeaders, c.checkIssuers, c.checkLogin, c.checkProbes,
+		c.checkTarget, c.checkServe, c.checkUpstreams, c.checkListeners, c.checkIdentities, c.checkHeaders, c.checkIssuers, c.checkLogin, c.checkProbes,
 	} {
 		if bad := check(); bad != nil {
 			return bad
@@ -69,11 +69,6 @@ func (c *Config) checkURL(path, text string) *mistake {
 func (c *Config) checkTarget() *mistake {
 	if c.Target != "" && len(c.Command) > 0 {
 		return c.at("command", "and target are both given").hint("keep target for an HTTP server, or command for a stdio server")
-	}
-	for _, u := range c.Upstreams {
-		if bad := c.checkURL("upstreams."+u.Name+".forward", u.Forward); bad != nil {
-			return bad
-		}
 	}
 	return c.checkURL("target", c.Target)
 }

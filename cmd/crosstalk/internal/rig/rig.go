@@ -39,7 +39,7 @@ type Options struct {
 	KeyDir string
 	// GrantDir gives the folder that keeps the grants of "crosstalk login".
 	GrantDir func() (string, error)
-	// LoadCA gives the CA that signs the certificate of a login server with TLS.
+	// LoadCA gives the CA that signs for a login server with TLS, and for the upstreams' hosts.
 	LoadCA      func() (*proxy.CA, error)
 	AllowRemote bool
 	HostHeader  proxy.HostHeader
@@ -199,17 +199,7 @@ func (r *Rig) StartBackstage() (err error) {
 			return explainListen(err, "the test login server", r.Config.Login.Listen, "login.listen")
 		}
 	}
-	for _, u := range r.Config.Upstreams {
-		server, err := upstream.Start(upstream.Options{
-			Name: u.Name, Listen: u.Listen, Forward: u.Forward, AuthorizedBy: r.Config.Authorized.By,
-			AllowRemote: r.AllowRemote, RootCAs: r.roots, Recorder: r.Recorder, Log: r.Log,
-		})
-		if err != nil {
-			return explainListen(err, "the upstream "+u.Name, u.Listen, "upstreams."+u.Name+".listen")
-		}
-		r.Upstreams = append(r.Upstreams, server)
-	}
-	return nil
+	return r.startUpstreams()
 }
 
 // StartProxy opens the proxy's port. With no ca, TLS is not intercepted. It
