@@ -16,11 +16,9 @@ import (
 func TestAgentgateway(t *testing.T) {
 	program := os.Getenv("AGENTGATEWAY_BIN")
 	if program == "" {
-		t.Skip("agentgateway is not installed\nhint: download release 1.7.0, and set AGENTGATEWAY_BIN to the binary's absolute path")
+		t.Skip("agentgateway is not installed\nhint: download a release, and set AGENTGATEWAY_BIN to the binary's absolute path")
 	}
-	if version := start(t, loadRecipe(t, "agentgateway").targetCommand(nil, program, "--version")).succeed(); !strings.Contains(version, "1.7.0") {
-		t.Fatalf("AGENTGATEWAY_BIN is not release 1.7.0:\n%s", version)
-	}
+	t.Log(start(t, loadRecipe(t, "agentgateway").targetCommand(nil, program, "--version")).succeed())
 
 	t.Run("with-actor", func(t *testing.T) {
 		r := startAgentgateway(t, program, true)

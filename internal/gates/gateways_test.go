@@ -30,7 +30,7 @@ const (
 
 type jsonObject = map[string]any
 
-// recipe is a crosstalk.yaml from docs/gates.md. The gates read it from there, so
+// recipe is a crosstalk.yaml from docs/gates.md or docs/recipes.md. The gates read it from there, so
 // what users copy is what was tested.
 type recipe struct {
 	t    *testing.T
@@ -47,13 +47,17 @@ var loopbackAddr = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 
 func loadRecipe(t *testing.T, target string) recipe {
 	t.Helper()
-	page, err := os.ReadFile("../../docs/gates.md")
-	if err != nil {
-		t.Fatal(err)
+	var page []byte
+	for _, name := range []string{"gates.md", "recipes.md"} {
+		text, err := os.ReadFile("../../docs/" + name)
+		if err != nil {
+			t.Fatal(err)
+		}
+		page = append(page, text...)
 	}
 	_, text, found := strings.Cut(strings.ReplaceAll(string(page), "\r", ""), "# crosstalk.yaml for "+target+"\n")
 	if !found {
-		t.Fatalf("docs/gates.md has no recipe for %s", target)
+		t.Fatalf("the docs have no recipe for %s", target)
 	}
 	text, _, _ = strings.Cut(text, "```")
 	r := recipe{t: t, text: text, dir: t.TempDir(), ports: map[string]string{}, header: http.Header{}}
