@@ -56,7 +56,7 @@ func (a *app) surveyFor(start *draft.Start, existing *config.Config, output stri
 	switch {
 	case !errors.Is(err, probe.ErrRefused):
 	case len(cfg.Identities) == 0:
-		err = fmt.Errorf("%s\nhint: export a test user's token, and add --token-env ALICE_TOKEN; or add --login if the server trusts the test login server", firstLine(err))
+		err = fmt.Errorf("%s\nhint: export a test user's token, and add --token-env ALICE_TOKEN; or add --login if the server trusts the test login server; for a server with its own OAuth flow, start from a config with identities: {alice: {sign_in: true}, bob: {sign_in: true}}", firstLine(err))
 	case cfg != existing && existing != nil && len(existing.Upstreams) > 0:
 		return a.survey(existing)
 	case len(cfg.Upstreams) == 0 && len(cfg.Command) == 0 && cfg.Serve == nil && !start.Login:

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"flag"
 	"log"
+	"net"
 	"net/http"
 	"os"
 	"strings"
@@ -15,6 +16,7 @@ import (
 // keyedServer takes each user's key as the tool argument "who". With no address it is on stdio.
 func keyedServer() {
 	listen, leaky, sessions := flag.String("listen", "", ""), flag.Bool("leaky", false, ""), flag.Bool("sessions", false, "")
+	api := flag.String("api", "", "the API at which each request's Authorization is checked")
 	flag.Parse()
 	caller := func(_ *mcp.CallToolRequest, in noteInput) string {
 		if strings.HasPrefix(in.Who, "s3cret") {
@@ -22,10 +24,30 @@ func keyedServer() {
 		}
 		return ""
 	}
-	if *listen != "" {
-		log.Fatal(http.ListenAndServe(*listen, notesHandler(*leaky, *sessions, caller)))
+	if *listen == "" {
+		_ = notesOf(*leaky, caller).Run(context.Background(), &mcp.StdioTransport{})
+		return
 	}
-	_ = notesOf(*leaky, caller).Run(context.Background(), &mcp.StdioTransport{})
+	listener, err := net.Listen("tcp", *listen)
+	if err != nil {
+		log.Fatal(err)
+	}
+	log.Print("listening")
+	notes := notesHandler(*leaky, *sessions, caller)
+	log.Fatal(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if *api != "" && !apiAccepts(*api, r.Header.Get("Authorization")) {
+			w.WriteHeader(http.StatusUnauthorized)
+			return
+		}
+		notes.ServeHTTP(w, r)
+	})))
+}
+
+func apiAccepts(api, authorization string) bool {
+	req, _ := http.NewRequest(http.MethodGet, api+"/user", nil)
+	req.Header.Set("Authorization", authorization)
+	resp, err := http.DefaultClient.Do(req)
+	return err == nil && resp.Body.Close() == nil && resp.StatusCode == http.StatusOK
 }
 
 // keyedClient is a test suite for it. With each key in turn it opens a session,

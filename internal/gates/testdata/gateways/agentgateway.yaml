@@ -1,4 +1,4 @@
-# Written from agentgateway's sources and examples. It has not been run.
+# Written from agentgateway's sources and examples. docs/gates.md says which build has run it.
 config:
   adminAddr: 127.0.0.1:15000
   statsAddr: "off"
