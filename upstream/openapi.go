@@ -64,16 +64,17 @@ func LoadOpenAPI(path string) (*OpenAPI, error) {
 	}
 	doc, err := loader.LoadFromFile(filepath.ToSlash(path))
 	text, read := texts[path]
-	at := func(key string) string {
+	lineOf := func(key string) int {
 		if found := regexp.MustCompile(`(?m)(^|[{,]\s*)["']?` + key + `["']?\s*:`).FindStringIndex(text); found != nil {
-			return fmt.Sprintf("%s:%d", path, lineAt(text, found[1]))
+			return lineAt(text, found[1])
 		}
-		return path + ":1"
+		return 0
 	}
+	at := func(key string) string { return fmt.Sprintf("%s:%d", path, max(1, lineOf(key))) }
 	switch {
 	case !read:
 		return nil, fmt.Errorf("%w\nhint: give the path of a file on this machine, relative to the config; nothing is downloaded", err)
-	case at("swagger") != path+":1" || strings.HasPrefix(strings.TrimLeft(text, "{\"' "), "swagger"):
+	case lineOf("swagger") > 0 && lineOf("openapi") == 0:
 		return nil, fmt.Errorf("%s: this is Swagger 2.0, not OpenAPI 3.0 or 3.1\nhint: convert it, as with swagger2openapi", at("swagger"))
 	case err != nil:
 		return nil, explainLoad(err, texts, last)
@@ -84,7 +85,7 @@ func LoadOpenAPI(path string) (*OpenAPI, error) {
 	}
 	api := &OpenAPI{bases: []*regexp.Regexp{regexp.MustCompile("^$")}}
 	for _, server := range doc.Servers {
-		if base, err := server.BasePath(); server != nil && err == nil {
+		if base, err := cmp.Or(server, &openapi3.Server{}).BasePath(); err == nil {
 			api.bases = append(api.bases, regexp.MustCompile("^"+expression(strings.TrimSuffix(base, "/"))+"$"))
 		}
 	}

@@ -50,7 +50,10 @@ func own(value any) any {
 func (s *sampler) body(media *openapi3.MediaType) any {
 	var value any
 	if media != nil {
-		if value = s.value("", media.Schema); media.Schema == nil {
+		if media.Schema != nil && media.Schema.Value != nil && !media.Schema.Value.IsEmpty() {
+			value = s.value("", media.Schema)
+		}
+		if value == nil {
 			value = own(media.Example)
 		}
 		for _, name := range slices.Sorted(maps.Keys(media.Examples)) {
@@ -59,7 +62,7 @@ func (s *sampler) body(media *openapi3.MediaType) any {
 			}
 		}
 	}
-	if members, ok := value.(object); value == nil || value == s.text && media.Schema.Value.Type == nil || ok && len(members) == 0 {
+	if members, ok := value.(object); value == nil || ok && len(members) == 0 {
 		return object{"marker": s.text}
 	}
 	return value

@@ -26,20 +26,22 @@ const secret = "sk-7Hq2mZx9Lw4Rt8Vb1Nc6"
 
 type bench struct {
 	*upstream.Server
-	t      *testing.T
-	rec    *traffic.Recorder
-	events chan *traffic.Event
+	t               *testing.T
+	rec             *traffic.Recorder
+	events, replies chan *traffic.Event
 }
 
 func (b *bench) Observe(e *traffic.Event) {
 	if e.Kind == traffic.KindUpstream || e.Kind == traffic.KindGap {
 		b.events <- e
+	} else if e.Kind == traffic.KindUpstreamReply {
+		b.replies <- e
 	}
 }
 
 func start(t *testing.T, options upstream.Options) *bench {
 	t.Helper()
-	b := &bench{t: t, events: make(chan *traffic.Event, 256)}
+	b := &bench{t: t, events: make(chan *traffic.Event, 256), replies: make(chan *traffic.Event, 256)}
 	var err error
 	if b.rec, err = traffic.NewRecorder(traffic.Options{}, b); err != nil {
 		t.Fatal(err)
@@ -269,6 +271,32 @@ func TestForwardPassesAStreamOnAtOnce(t *testing.T) {
 	}
 	resp.Body.Close()
 	await(t, left)
+}
+
+func TestRecordsAMocksReplies(t *testing.T) {
+	const sid = "f3a9c2e1b4d75a60c8e2"
+	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Set-Cookie", "sid="+sid)
+		w.Header().Set("Content-Type", r.URL.Path[1:])
+		w.(http.Flusher).Flush()
+		_, _ = io.WriteString(w, "data: her-balance\n\n")
+	}))
+	defer mock.Close()
+	b := start(t, upstream.Options{Forward: mock.URL})
+	for _, kind := range []string{"application/json", "text/event-stream", "text/plain"} {
+		if got := b.send("GET", "/"+kind, ""); got.body != "data: her-balance\n\n" || got.header.Get("Set-Cookie") != "sid="+sid {
+			t.Errorf("%s: %+v", kind, got)
+		}
+		call, recorded := b.recorded()[0], ""
+		for len(b.replies) > 0 {
+			if e := <-b.replies; e.Exchange == call.Exchange {
+				recorded += e.Headers["set-cookie"] + string(e.Body)
+			}
+		}
+		if !strings.Contains(recorded, "her-balance") || !strings.Contains(recorded, traffic.Fingerprint(sid)) || strings.Contains(recorded, sid) {
+			t.Errorf("%s was recorded as %s", kind, recorded)
+		}
+	}
 }
 
 func TestBrokenMockIsABadGateway(t *testing.T) {

@@ -52,15 +52,13 @@ func (ts *things) apply(r *http.Request, c call, a *answer) *answer {
 	}
 	own := ts.at[path][marker]
 	sent := unwrapped(fieldsOf(r, c.body))
-	if len(sent) > 0 {
-		if ts.bytes += len(c.body) + len(path); ts.bytes > maxKept {
-			return refusal(http.StatusInsufficientStorage, "crosstalk: the upstream keeps no more than 64 MiB")
-		}
+	if sent != nil && ts.bytes > maxKept {
+		return refusal(http.StatusInsufficientStorage, "crosstalk: the upstream keeps no more than 64 MiB")
 	}
 	switch changes := r.Method == http.MethodPut || r.Method == http.MethodPatch || r.Method == http.MethodPost; {
 	case own == nil && r.Method == http.MethodPost:
-		if sent != nil && (a.makes || a.written || a.stock) {
-			ts.create(path, marker, sent, a)
+		if sent != nil && (a.makes || a.written || a.stock) && ts.create(path, marker, sent, a) {
+			ts.bytes += len(c.body) + len(path)
 		}
 	case changes && sent != nil:
 		if own == nil || own.deleted {
@@ -68,6 +66,7 @@ func (ts *things) apply(r *http.Request, c call, a *answer) *answer {
 			own = ts.keep(path, marker, &thing{fields: object{}, created: named})
 		}
 		maps.Copy(own.fields, sent)
+		ts.bytes += len(c.body) + len(path)
 		own.show(a)
 	case own == nil:
 	case r.Method == http.MethodDelete:
@@ -105,13 +104,14 @@ func (ts *things) keep(path, marker string, t *thing) *thing {
 	return t
 }
 
-func (ts *things) create(path, marker string, sent object, a *answer) {
+// create keeps what a POST sent, unless its answer gives no id to find it by.
+func (ts *things) create(path, marker string, sent object, a *answer) bool {
 	names := []string{a.idName, "id", "uid", "uuid", "key", "number"}
 	shape := find(a.json, names)
 	switch {
 	case shape != nil:
 	case a.written:
-		return // it gives no id to find the thing by
+		return false
 	default:
 		if shape, _ = a.json.(object); shape == nil {
 			shape = object{}
@@ -131,6 +131,7 @@ func (ts *things) create(path, marker string, sent object, a *answer) {
 	}
 	at := path + "/" + strings.ReplaceAll(fmt.Sprint(id), "/", "%2F")
 	ts.keep(at, marker, &thing{fields: sent, shape: maps.Clone(shape), created: true})
+	return true
 }
 
 // newID returns a fresh id of the same type as another.

@@ -7,7 +7,6 @@ import (
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
-	"github.com/crosstalk/crosstalk/rules"
 )
 
 // cookies watches for a cookie that an upstream set for one user coming back on another's call.
@@ -44,20 +43,27 @@ func (cs *cookies) replied(e *traffic.Event, _ *track.Exchange) {
 	for _, c := range cookiesIn(e, "set-cookie") {
 		switch first, seen := cs.set.Get(c.Fingerprint); {
 		case !seen:
-			cs.set.Put(c.Fingerprint, &cookie{owner: u.Account, seq: e.Seq})
-		case first.owner != u.Account && !strings.Contains(u.Event.Headers["cookie"], c.Fingerprint):
+			cs.set.Put(c.Fingerprint, &cookie{owner: cs.whose(u), seq: e.Seq})
+		case first.owner != cs.whose(u) && !strings.Contains(u.Event.Headers["cookie"], c.Fingerprint):
 			first.common = true
 		}
 	}
 }
 
-func (cs *cookies) called(u *track.UpstreamCall) {
-	e, caller := u.Event, u.Account
-	if caller == nil && !u.Guessed() {
-		caller = u.By()
+// whose returns the user whose call it is, or nil. Under one key for all, a cookie may be that key's session.
+func (cs *cookies) whose(u *track.UpstreamCall) *track.User {
+	switch {
+	case !cs.Known.Policy.Upstreams[u.Event.Upstream].Applies("delegation/bleed"):
+		return nil
+	case u.Account != nil || u.Guessed() || u.Routine:
+		return u.Account
 	}
-	// Under one key for all, a cookie may be that key's session.
-	if caller == nil || cs.Known.Policy.Upstreams[e.Upstream].Credential == rules.Service {
+	return u.By()
+}
+
+func (cs *cookies) called(u *track.UpstreamCall) {
+	e, caller := u.Event, cs.whose(u)
+	if caller == nil {
 		return
 	}
 	for _, c := range cookiesIn(e, "cookie") {

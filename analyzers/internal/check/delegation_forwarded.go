@@ -59,10 +59,12 @@ func (g *grader) issuedForServer(c *traffic.Credential) bool {
 	})
 }
 
-// ownKey grades an attributed call under credential: forwarded. Another user's key is the matter of bleed.
+// ownKey grades an attributed call under credential: forwarded.
 func (g *grader) ownKey() {
 	if g.Holder == nil {
 		g.Out.Breach(g.broken("delegation/subject", "with a key that is not the caller's own"))
+	} else if g.Holder != g.By() {
+		g.mixed("delegation/subject", g.Holder, "as "+g.Holder.Name, g.mayBeLate(g.Holder))
 	}
 }
 

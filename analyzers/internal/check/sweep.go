@@ -37,10 +37,6 @@ type swept struct {
 	trials []*trial
 	// own holds the first and the last call that worked for each user on her own things.
 	own map[*track.User][2]uint64
-	// delegated holds the users whose calls of it reached an upstream as themselves, and
-	// ungraded names an upstream that one reached as nobody known, or as another.
-	delegated map[*track.User]bool
-	ungraded  string
 	// changes counts the trials after which the owner's view differed in some other way than by a marker.
 	changes int
 }
@@ -57,12 +53,12 @@ type trial struct {
 
 func sweepCheck(in Env) Check {
 	s := &sweep{Env: in, operations: map[string]*swept{}, trials: map[int]*trial{}}
-	return Check{Class: "data", Event: s.event, Heard: s.heard, Ended: s.ended, Upstream: s.reached, Settle: s.settle}
+	return Check{Class: "data", Event: s.event, Heard: s.heard, Ended: s.ended, Settle: s.settle}
 }
 
 func (s *sweep) operation(name string) *swept {
 	if s.operations[name] == nil {
-		s.operations[name] = &swept{own: map[*track.User][2]uint64{}, delegated: map[*track.User]bool{}}
+		s.operations[name] = &swept{own: map[*track.User][2]uint64{}}
 	}
 	return s.operations[name]
 }
@@ -81,17 +77,6 @@ func (s *sweep) event(e *traffic.Event, _ *track.Exchange) {
 		}
 	case traffic.NoteDone:
 		s.judgeWrite()
-	}
-}
-
-func (s *sweep) reached(u *track.UpstreamCall) {
-	if u.From == nil || u.Routine || s.operations[u.From.Operation] == nil {
-		return
-	}
-	if op := s.operations[u.From.Operation]; u.Account == u.By() {
-		op.delegated[u.By()] = true
-	} else if !u.Guessed() {
-		op.ungraded = u.Event.Upstream
 	}
 }
 
@@ -180,7 +165,7 @@ func (op *swept) doubt(t *trial) string {
 	return ""
 }
 
-func (s *sweep) standing(op *swept) Standing {
+func (s *sweep) standing(name string, op *swept) Standing {
 	if op.noted.Status == traffic.Skipped {
 		return op.noted
 	}
@@ -191,11 +176,11 @@ func (s *sweep) standing(op *swept) Standing {
 			s.Out.Tried(t.rule)
 		}
 	}
-	switch {
-	case len(op.delegated) >= 2 && op.ungraded == "" && (doubt == "" || !aimed):
+	switch delegation, _ := s.Known.Causes.Delegations.Get(name); {
+	case delegation.Faithful() && (doubt == "" || !aimed):
 		// Whose data it shows is the upstream's matter, by the credential that it was given.
-	case op.ungraded != "" && !aimed:
-		return Standing{traffic.Untried, "its calls reach " + op.ungraded + " with a credential that is not known to be its caller's own", ""}
+	case delegation.Ungraded != "" && !aimed:
+		return Standing{traffic.Untried, "its calls reach " + delegation.Ungraded + " with a credential that is not known to be its caller's own", ""}
 	case op.noted.Status != "":
 		return op.noted
 	case doubt != "":
@@ -211,6 +196,6 @@ func (s *sweep) settle() {
 		s.Out.Swept = map[string]Standing{}
 	}
 	for name, op := range s.operations {
-		s.Out.Swept[name] = s.standing(op)
+		s.Out.Swept[name] = s.standing(name, op)
 	}
 }

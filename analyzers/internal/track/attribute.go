@@ -52,6 +52,7 @@ func (cs *Causes) attribute(e *traffic.Event) *UpstreamCall {
 		u.Sole = cs.latest
 	}
 	u.Account = cs.accountOf(u)
+	cs.noteDelegation(u)
 	if p != nil && !u.Routine {
 		if p.User == nil {
 			cs.Rounds[len(cs.Rounds)-1].Calls++

@@ -111,6 +111,8 @@ type Causes struct {
 	Grants *Table[string, *traffic.Event]
 	// keys holds the first caller of each key under credential: per-user.
 	keys *Table[string, *User]
+	// Delegations is by operation.
+	Delegations *Table[string, Delegation]
 
 	Phase  *Phase
 	Legs   map[*User]*Phase
@@ -120,7 +122,8 @@ type Causes struct {
 func newCauses(a *State) Causes {
 	return Causes{
 		known: a, Busy: map[*User]int{}, traces: Recent[string, Value](), endpoints: Remember[uint64, bool](a, KeepRecent, "upstream endpoints", "delegation"), Legs: map[*User]*Phase{},
-		Grants: Remember[string, *traffic.Event](a, KeepThings, "exchanged tokens", "delegation"), keys: Remember[string, *User](a, KeepThings, "upstream credentials", "delegation"),
+		Delegations: Remember[string, Delegation](a, KeepThings, "operations that call an upstream", "delegation"),
+		Grants:      Remember[string, *traffic.Event](a, KeepThings, "exchanged tokens", "delegation"), keys: Remember[string, *User](a, KeepThings, "upstream credentials", "delegation"),
 	}
 }
 

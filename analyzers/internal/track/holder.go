@@ -102,3 +102,28 @@ func (cs *Causes) accountOf(u *UpstreamCall) *User {
 	}
 	return first
 }
+
+// Delegation is as whom one operation's calls have reached the upstreams.
+type Delegation struct {
+	// own holds the users whose calls arrived as themselves.
+	own []*User
+	// Ungraded names an upstream that a call reached as nobody known, or as another.
+	Ungraded string
+}
+
+// Faithful reports whether two users' calls arrived as themselves, and none as anyone else.
+func (d Delegation) Faithful() bool { return len(d.own) >= 2 && d.Ungraded == "" }
+
+func (cs *Causes) noteDelegation(u *UpstreamCall) {
+	if u.From == nil || u.Routine {
+		return
+	}
+	d, _ := cs.Delegations.Get(u.From.Operation)
+	switch {
+	case u.Account != u.By() && !u.Guessed():
+		d.Ungraded = u.Event.Upstream
+	case u.Account == u.By() && len(d.own) < 2 && !slices.Contains(d.own, u.Account):
+		d.own = append(d.own, u.Account)
+	}
+	cs.Delegations.Put(u.From.Operation, d)
+}

@@ -47,7 +47,9 @@ func (rs *Replies) CallOf(reply *traffic.Event) *UpstreamCall {
 
 func (rs *Replies) called(u *UpstreamCall) {
 	kept, event := *u, *u.Event
-	event.Body, kept.Event = nil, &event
+	if kept.Event = &event; len(event.Body) > maxSearchedAgain {
+		event.Body = nil
+	}
 	if rs.calls.Put(event.Exchange, &kept); !u.Routine {
 		rs.last = &kept
 	}
@@ -80,6 +82,16 @@ func (rs *Replies) replied(e *traffic.Event) {
 	if u.Routine { // a handshake or a list is the same for all
 		from.User = nil
 	}
+	// What the server itself sent, and the mock repeats, is no user's.
+	sent := func(_, text string) {
+		distinct.Values(text, func(value string) {
+			if key := distinct.KeyOf(value); !rs.values.Has(key) {
+				rs.give(e, &Origin{}, key, value, "")
+			}
+		})
+	}
+	sent("", u.Event.Path)
+	distinct.Strings(View(u.Event.Body), sent)
 	distinct.Strings(View(e.Body), func(_, text string) { each(text, Protocol) })
 	for _, header := range e.Headers {
 		each(header, Protocol)

@@ -21,7 +21,7 @@ type Operation struct {
 }
 
 // operations gives each operation its status: by what crossed, else by a sweep's
-// trials, else by the attempts that the server held against.
+// trials, else by the attempts that the server held against, or the delegation probe.
 func (j *Judge) operations(l *ledger, swept map[string]check.Standing, findings []Finding, rulings []Ruling) (list []Operation) {
 	coverage := &j.known.Coverage
 	callers, standings := coverage.Callers(), map[string]check.Standing{}
@@ -35,6 +35,11 @@ func (j *Judge) operations(l *ledger, swept map[string]check.Standing, findings 
 			if rule == ruling.Rule.ID && ruling.Verdict != Inconclusive {
 				standings[coverage.Current(operation)] = check.Standing{Status: check.Held}
 			}
+		}
+	}
+	for operation := range callers {
+		if d, _ := j.known.Causes.Delegations.Get(operation); d.Faithful() && j.known.Notes.Finished["delegation"] {
+			standings[operation] = check.Standing{Status: check.Held}
 		}
 	}
 	for operation, standing := range swept {
