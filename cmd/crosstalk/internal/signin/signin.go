@@ -4,6 +4,7 @@
 package signin
 
 import (
+	"cmp"
 	"context"
 	"crypto/x509"
 	"errors"
@@ -98,7 +99,7 @@ func (u *User) renew(ctx context.Context) error {
 		}
 	}
 	if err := u.refresh(ctx); err != nil {
-		return fmt.Errorf("%s's sign-in has run out: %w\nhint: %s", u.Name, err, u.runLogin())
+		return cmp.Or(unattended, fmt.Errorf("%s's sign-in has run out: %w\nhint: %s", u.Name, err, u.runLogin()))
 	}
 	return u.save()
 }
@@ -193,6 +194,8 @@ func (u *User) authorize(ctx context.Context, callback string, visit func(contex
 		return u.hops.refusal
 	case misdescribed != nil && !visited:
 		return fmt.Errorf("the server's resource metadata cannot be used: %w\nhint: its resource must be the target's URL, letter for letter", misdescribed)
+	case !visited && resp.Header.Get("WWW-Authenticate") == "":
+		return fmt.Errorf("the server does not point to a login, and none was found at its own address: %w", err)
 	}
 	return err
 }
