@@ -48,9 +48,9 @@ func (l Link) Rank(o *Operation, s *Slot) float64 {
 		return Unnamed
 	case len(nouns) == 0 && Overlap(l.Nouns, o.Nouns) > 0:
 		return Likely + rank + closeness(o.Nouns)
-	case endsIn(l.Nouns, Words(s.Description)):
+	case endsIn(l.Nouns, s.described):
 		return Described + 0.5 + rank
-	case len(nouns) == 0 && endsIn(l.Nouns, Words(o.Description)):
+	case len(nouns) == 0 && endsIn(l.Nouns, o.described):
 		return Described + rank
 	}
 	return Unnamed + rank + closeness(o.Nouns)

@@ -71,7 +71,7 @@ func singular(word string) string {
 }
 
 func (o *Operation) readName() {
-	o.Words = Words(o.Name)
+	o.Words, o.described = Words(o.Name), Words(o.Description)
 	verb := slices.IndexFunc(o.Words, func(word string) bool { return actionOf[word] != "" })
 	if verb == 0 || verb > 0 && !slices.Contains(weakCreates, o.Words[0]) {
 		o.Action = actionOf[o.Words[verb]]
@@ -84,7 +84,7 @@ func (o *Operation) readName() {
 		}
 	} else {
 		verb = -1
-		described := Words(o.Description)
+		described := o.described
 		switch {
 		case len(o.Words) > 0 && slices.Contains(weakCreates, o.Words[0]) && !o.Named(weakReads...):
 			if o.Action = Create; len(o.Words) > 1 {
@@ -105,6 +105,9 @@ func (o *Operation) readName() {
 
 // Named reports whether any of the words is in the operation's name.
 func (o *Operation) Named(words ...string) bool { return Overlap(o.Words, words) > 0 }
+
+// Mentions reports whether any of the words is in the operation's description.
+func (o *Operation) Mentions(words ...string) bool { return Overlap(o.described, words) > 0 }
 
 // Overlap counts the words of a that are in b.
 func Overlap(a, b []string) (n int) {

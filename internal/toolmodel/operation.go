@@ -39,9 +39,10 @@ type Operation struct {
 	// Err says why no arguments can be made.
 	Err error
 
-	root     *node
-	schema   *jsonschema.Schema
-	template *uritemplate.Template
+	described []string // the words of Description
+	root      *node
+	schema    *jsonschema.Schema
+	template  *uritemplate.Template
 }
 
 // Slot is one argument that is neither an object nor an array, at any depth.
@@ -63,7 +64,8 @@ type Slot struct {
 	// Base64 says that its text must be encoded.
 	Base64 bool
 
-	parts []*jsonschema.Schema
+	described []string // the words of Description
+	parts     []*jsonschema.Schema
 }
 
 // Source says how something was learned. A lower one is more to be trusted.

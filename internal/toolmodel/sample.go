@@ -41,7 +41,7 @@ func Listed(text string) []string {
 
 // readDescription takes what a schema says only in words.
 func (s *Slot) readDescription() {
-	if s.Type != "string" {
+	if s.described = Words(s.Description); s.Type != "string" {
 		return
 	}
 	s.Base64 = s.Base64 || strings.Contains(strings.ToLower(s.Path+" "+s.Description), "base64") && len(s.Choices) == 0

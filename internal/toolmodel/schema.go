@@ -228,6 +228,7 @@ func (w *walker) walk(n *node, schemas, within []*jsonschema.Schema) error {
 			n.item, err = nil, nil
 		} else if err == nil && n.item.slot != nil && n.item.slot.Description == "" {
 			n.item.slot.Description = parts[0].Description
+			n.item.slot.readDescription()
 		}
 		return err
 	default:

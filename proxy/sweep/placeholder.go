@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/crosstalk/crosstalk/internal/toolmodel"
 )
 
 var placeholder = regexp.MustCompile(`\{\{\s*([^{}]*?)\s*\}\}`)
@@ -31,4 +33,33 @@ func checkPlaceholders(value any, known ...string) error {
 		}
 	}
 	return nil
+}
+
+// fill returns a copy of a JSON value with its placeholders filled. Text that is
+// nothing but a placeholder takes the type of its value.
+func fill(template any, value func(name string) any) any {
+	switch template := template.(type) {
+	case string:
+		if m := placeholder.FindStringSubmatch(template); m != nil && m[0] == template {
+			return value(m[1])
+		}
+		return placeholder.ReplaceAllStringFunc(template, func(found string) string {
+			return fmt.Sprint(value(placeholder.FindStringSubmatch(found)[1]))
+		})
+	case toolmodel.Several:
+		return toolmodel.Several(fill([]any(template), value).([]any))
+	case []any:
+		items := make([]any, len(template))
+		for i, item := range template {
+			items[i] = fill(item, value)
+		}
+		return items
+	case map[string]any:
+		object := map[string]any{}
+		for key, item := range template {
+			object[key] = fill(item, value)
+		}
+		return object
+	}
+	return template
 }

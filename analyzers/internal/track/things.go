@@ -89,7 +89,9 @@ func (ts *Things) note(e *traffic.Event) {
 		for _, thing := range ts.inTrial {
 			thing.spent = true
 		}
-		ts.inTrial = nil
+		if ts.inTrial = nil; thing != nil {
+			thing.spent = true
+		}
 	case !u.Known():
 	case note.Kind == traffic.NoteLookAlike:
 		u.Spare, u.mayBeSame = true, note.Value == traffic.MayBeSame

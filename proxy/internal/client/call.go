@@ -119,7 +119,7 @@ func (x *Exchange) Finish() Reply {
 	q.ID, q.Note = nil, nil
 	for rounds := 0; rounds < 8; rounds++ {
 		switch task := TaskOf(r); {
-		case r.Status == http.StatusTooManyRequests && x.Note == nil:
+		case r.Status == http.StatusTooManyRequests && x.Note == nil && !q.Once:
 			c.client.Pause(c.client.Timeout / 20)
 			r = c.Call(q)
 		case task.Exists() && q.Method == "tools/call":

@@ -45,6 +45,8 @@ type Request struct {
 	Foreign string
 	// Lag holds the body back for this long after the headers.
 	Lag time.Duration
+	// Once leaves it to the caller to send a throttled request again.
+	Once bool
 	// Creates says that the reply is needed for cleaning up.
 	Creates bool
 	// Step names the request for a reader, and note is recorded just before it.
@@ -274,6 +276,7 @@ func (x *Exchange) current() (Reply, bool) {
 	switch {
 	case found:
 	case x.status >= 300:
+		r.RetryAfter = retryAfter(x.header)
 		return r, x.ended
 	case x.idText == "" && x.status != 0:
 	case x.err != nil:

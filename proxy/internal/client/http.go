@@ -126,6 +126,15 @@ func (c *Conn) fetch(ctx context.Context, x *Exchange, method string, header htt
 	return nil
 }
 
+// retryAfter reads the header of that name, which holds seconds or a date.
+func retryAfter(header http.Header) time.Duration {
+	if at, err := http.ParseTime(header.Get("Retry-After")); err == nil {
+		return time.Until(at)
+	}
+	wait, _ := time.ParseDuration(header.Get("Retry-After") + "s")
+	return wait
+}
+
 // delay is an empty reader that takes its time.
 type delay time.Duration
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/tidwall/gjson"
 
@@ -35,6 +36,8 @@ type Reply struct {
 	Unsent bool
 	// Indirect says that the result took more requests: input, or a task.
 	Indirect bool
+	// RetryAfter is how long the server asks the client to wait; 0 if it does not say.
+	RetryAfter time.Duration
 }
 
 // Result is the JSON-RPC result, if there is one.
@@ -151,3 +154,6 @@ func (r Reply) Unreachable() error {
 	}
 	return nil
 }
+
+// Silent reports whether the wait for the reply ran out.
+func (r Reply) Silent() bool { return errors.Is(r.Err, errSilent) }

@@ -1,0 +1,70 @@
+package sweep
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/crosstalk/crosstalk/proxy/internal/client"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
+)
+
+// tryLookAlikes has users whose subjects resemble an owner's read what she has.
+// A server may match by prefix or by pattern, or join the subject to a key.
+func (s *sweeper) tryLookAlikes() {
+	pairs := s.pairs(nil)
+	if len(pairs) == 0 || !pairs[0].owner.Minted || !pairs[0].other.Minted {
+		return
+	}
+	owner, model := pairs[0].owner, pairs[0].other
+	subject := []rune(s.Subject(owner))
+	if len(subject) < 2 {
+		return
+	}
+	most := string(subject[:len(subject)-1])
+	for i, like := range []string{most, most + "_", most + "%", most + "*", string(subject) + "/", string(subject) + ":", strings.ToUpper(string(subject))} {
+		if slices.ContainsFunc(s.Users, func(u *user) bool { return s.Subject(u) == like }) || s.spent() {
+			continue
+		}
+		// Apart from its subject it is the other user, who has no access.
+		u := s.Remint(model, func(t *client.Token) {
+			t.Claims = maps.Clone(t.Claims)
+			for name, value := range t.Claims {
+				if text, ok := value.(string); ok && name != s.o.Sharing.GroupClaim {
+					t.Claims[name] = strings.ReplaceAll(text, t.Subject, like)
+				}
+			}
+			t.Subject, t.Issuer = like, owner.Claims.Issuer
+		})
+		u.Name = fmt.Sprintf("%s+lookalike%d", owner.Name, i+1)
+		note := traffic.Note{Kind: traffic.NoteLookAlike}
+		if strings.EqualFold(like, string(subject)) {
+			note.Value = traffic.MayBeSame
+		}
+		s.Record(s.Caller(u), note)
+		// Only one who gets something makes trials: a server may well fail on a user whom it does not know.
+		if c, _ := s.Connect(u, nil); c != nil && s.readAs(pair{owner, u}, false) {
+			s.readAs(pair{owner, u}, true)
+		}
+		s.Dismiss(u)
+	}
+}
+
+// readAs has a look-alike make each of the owner's reads, and reports whether any showed her things.
+func (s *sweeper) readAs(p pair, noted bool) (crossed bool) {
+	s.eachRead(func(op *operation) {
+		for _, u := range op.uses {
+			things := u.standingCast(p.owner)
+			c, t := s.prepare(p.owner, u, things, nil), things[role{kind: u.subject()}]
+			switch {
+			case t != nil && t.shared || !op.worked[p.owner]:
+			case noted:
+				s.try(p, c, traffic.TryLookAlike, hersIn(s.send(p.owner, c, nil), p.owner, t, 2*mostOptions)...)
+			default:
+				crossed = len(hersIn(s.send(p.other, c, nil), p.owner, nil, 1)) > 0 || crossed
+			}
+		}
+	})
+	return crossed
+}
