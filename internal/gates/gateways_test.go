@@ -48,7 +48,7 @@ var loopbackAddr = regexp.MustCompile(`127\.0\.0\.1:\d+`)
 func loadRecipe(t *testing.T, target string) recipe {
 	t.Helper()
 	var page []byte
-	for _, name := range []string{"gates.md", "recipes.md"} {
+	for _, name := range []string{"gates.md", "recipes.md", "delegation.md"} {
 		text, err := os.ReadFile("../../docs/" + name)
 		if err != nil {
 			t.Fatal(err)
