@@ -47,6 +47,7 @@ func LoadOpenAPI(path string) (*OpenAPI, error) {
 	// texts holds the files that have been read, in which an error's line is looked up.
 	texts, last := map[string]string{}, path
 	loader := openapi3.NewLoader()
+	loader.IncludeOrigin = true
 	loader.ReadFromURIFunc = func(_ *openapi3.Loader, from *url.URL) ([]byte, error) {
 		if from.Host != "" || from.Scheme != "" && from.Scheme != "file" {
 			return nil, fmt.Errorf("%w %s", errRemote, from)
@@ -83,6 +84,9 @@ func LoadOpenAPI(path string) (*OpenAPI, error) {
 	case doc.Paths.Len() == 0:
 		return nil, fmt.Errorf("%s: it describes no route\nhint: list them under paths, or use replies", at("paths"))
 	}
+	if err := doc.WalkSchemas(func(_ string, ref *openapi3.SchemaRef) error { return checkType(ref.Value, path) }); err != nil {
+		return nil, err
+	}
 	api := &OpenAPI{bases: []*regexp.Regexp{regexp.MustCompile("^$")}}
 	for _, server := range doc.Servers {
 		if base, err := cmp.Or(server, &openapi3.Server{}).BasePath(); err == nil {
@@ -98,6 +102,19 @@ func LoadOpenAPI(path string) (*OpenAPI, error) {
 		}
 	}
 	return api, nil
+}
+
+// checkType is all the validation that is done. Few real descriptions are wholly
+// valid, and no other mistake would quietly give a reply another shape.
+func checkType(schema *openapi3.Schema, path string) error {
+	types := []string{"object", "array", "string", "integer", "number", "boolean", "null"}
+	for _, name := range schema.Type.Slice() {
+		if !slices.Contains(types, name) && name != "file" { // a leftover of Swagger 2.0
+			at := cmp.Or(schema.Origin, &openapi3.Origin{}).Fields.Get("type")
+			return fmt.Errorf("%s:%d: %.40q is not a type\nhint: use one of %s", cmp.Or(at.File, path), max(1, at.Line), name, strings.Join(types, ", "))
+		}
+	}
+	return nil
 }
 
 func lineAt(text string, offset int) int { return 1 + strings.Count(text[:offset], "\n") }
@@ -119,12 +136,12 @@ func explainLoad(err error, texts map[string]string, last string) error {
 	}
 	line := "1"
 	if _, after, ok := strings.Cut(cause, "yaml error: "); ok {
-		cause = after
+		cause = strings.TrimPrefix(after, "yaml: ")
 	}
 	if found := lineInError.FindAllStringSubmatch(cause, 2); found != nil {
 		line = found[0][1]
 	}
-	return fmt.Errorf("%s:%s: it is not valid OpenAPI: %.200s\nhint: correct that line, or export the description again, as YAML or JSON", last, line, cause)
+	return fmt.Errorf("%s:%s: it is not valid OpenAPI: %.200s\nhint: look there for a tab, a no-break space, a code fence or a comment in JSON; or export the description again", last, line, cause)
 }
 
 // find returns the path that a call is for. One under a server's own base comes

@@ -231,6 +231,7 @@ func TestWrongDescriptionGivesItsLine(t *testing.T) {
 		`api.yaml:13: the $ref "gone.yaml#/Note"`:        changed("#/components/schemas/Note", "gone.yaml#/Note"),
 		"api.yaml:12: it is not valid OpenAPI":           changed("                  next: {type: string}", "\tnext: {}"),
 		"api.yaml:26: it is not valid OpenAPI":           changed("id: {type: integer}", "id: {required: 3}"),
+		`api.yaml:26: "int" is not a type`:               changed("id: {type: integer}", "id: {type: int}"),
 		"api.yaml:4: the path":                           changed("/notes:", "notes:"),
 		"api.yaml:2: this is Swagger 2.0":                "# old\nswagger: '2.0'\n",
 		"api.yaml:1: it does not say":                    `{"name": "package"}`,

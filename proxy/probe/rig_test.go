@@ -90,7 +90,7 @@ func (r *rig) Observe(e *traffic.Event) { r.events = append(r.events, e) }
 // newRig requires the classes that it is given, as the command does.
 func newRig(t testing.TB, classes ...string) *rig {
 	r := &rig{t: t, audit: analyzers.New(analyzers.Options{})}
-	policy := rules.Policy{Require: classes, Upstreams: map[string]rules.Delegation{"orders": {Audience: ordersAudience}}}
+	policy := rules.Policy{Require: classes, Upstreams: map[string]rules.Delegation{"orders": {Audience: ordersAudience}, "api": {Credential: rules.Forwarded}}}
 	r.Recorder = must(traffic.NewRecorder(traffic.Options{Run: traffic.Run{Policy: policy.JSON()}, Headers: []string{"X-Api-Key"}}, r.audit, r))
 	t.Cleanup(func() { r.Recorder.Close() })
 	r.Classes = classes

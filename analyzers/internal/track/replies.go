@@ -13,9 +13,9 @@ import (
 // Replies follows what the upstreams answer for one user to the messages that hold it.
 type Replies struct {
 	known *State
-	// calls holds the upstream calls by exchange, and last the last that a caller may have caused.
+	// calls holds the upstream calls by exchange, and last each caller's last; nil's is unattributed.
 	calls  *Table[uint64, *UpstreamCall]
-	last   *UpstreamCall
+	last   map[*User]*UpstreamCall
 	values *Table[distinct.Key, *replied]
 	finder distinct.Finder
 	// followed says that any value is someone's, and anyHidden that one has only been seen redacted.
@@ -34,7 +34,7 @@ type replied struct {
 
 func newReplies(a *State) Replies {
 	return Replies{
-		known: a, calls: Recent[uint64, *UpstreamCall](), alsoFor: Recent[PerUser[distinct.Key], bool](),
+		known: a, last: map[*User]*UpstreamCall{}, calls: Recent[uint64, *UpstreamCall](), alsoFor: Recent[PerUser[distinct.Key], bool](),
 		values: Remember[distinct.Key, *replied](a, KeepThings, "values from upstreams", "data", "cache"),
 	}
 }
@@ -51,7 +51,7 @@ func (rs *Replies) called(u *UpstreamCall) {
 		event.Body = nil
 	}
 	if rs.calls.Put(event.Exchange, &kept); !u.Routine {
-		rs.last = &kept
+		rs.last[u.By()] = &kept
 	}
 }
 
@@ -171,12 +171,16 @@ func (rs *Replies) found(m *Message, key distinct.Key, text string) {
 
 // Behind returns the upstream call on whose reply a call has just failed, or nil.
 func (rs *Replies) Behind(c *Call) *UpstreamCall {
-	u, status := rs.last, c.Exchange.Status
-	turnedAway := status/100 == 4 || c.Outcome == outcome.Unanswered
-	if u == nil || u.Event.Seq < c.Event.Seq || c.Outcome == outcome.Accepted || turnedAway || !c.Fetches() || u.By() != nil && u.By() != c.User {
+	turnedAway := c.Exchange.Status/100 == 4 || c.Outcome == outcome.Unanswered
+	if c.Outcome == outcome.Accepted || turnedAway || !c.Fetches() {
 		return nil
 	}
-	return u
+	for _, u := range []*UpstreamCall{rs.last[c.User], rs.last[nil]} {
+		if u != nil && u.Event.Seq > c.Event.Seq {
+			return u
+		}
+	}
+	return nil
 }
 
 // Route returns the call's method and path, with * for each segment that is an id or an argument of c.
