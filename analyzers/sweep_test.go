@@ -92,6 +92,29 @@ func TestASweepsReads(t *testing.T) {
 		})
 	}
 	hers := says(secret)
+	counted := func(his string) func(*script) {
+		return sweepOf(func(s *swept) {
+			own := func(n int) {
+				s.call(bob, traffic.Note{Kind: traffic.NoteOwn, Thing: 2}, "count", `{"id":2}`, says(fmt.Sprint("2 pages, request ", n)))
+				s.call(alice, traffic.Note{Kind: traffic.NoteOwn, Thing: 1}, "count", `{"id":1}`, says(fmt.Sprint("3 pages, request ", n+1)))
+			}
+			own(1)
+			for n := range 2 {
+				s.call(bob, traffic.Note{Kind: traffic.NoteTry, Thing: 1, Value: traffic.TryReference, Rule: "data/read"}, "count", `{"id":1}`, says(fmt.Sprint(his, ", request ", 3+n)))
+			}
+			own(5)
+		})
+	}
+	listed := func(arguments string, lists ...string) func(*script) {
+		return sweepOf(func(s *swept) {
+			for _, list := range lists {
+				s.call(alice, traffic.Note{Kind: traffic.NoteOwn}, list, "{}", hers)
+				s.call(bob, traffic.Note{Kind: traffic.NoteTry, Value: traffic.TryPlain, Rule: "listing/items"}, list, "{}", says(secretB))
+			}
+			s.own("get")
+			s.call(bob, traffic.Note{Kind: traffic.NoteTry, Thing: 1, Value: traffic.TryReference, Rule: "data/read"}, "get", arguments, hers)
+		})
+	}
 	run(t,
 		scenario{name: "every read holds", play: reads(no, no, says("nichts")), want: "run=ok, data/read how=tried"},
 		scenario{name: "one read of three gives it", play: reads(no, no, hers), want: "leak data/read alice>bob refused"},
@@ -101,6 +124,11 @@ func TestASweepsReads(t *testing.T) {
 		scenario{name: "one gives it, and it is shared", policy: sharing("", "tool:save"), play: reads(no, no, hers), want: "run=ok"},
 		scenario{name: "twelve characters of it in an error", play: reads(no, no, toolError("not yours: "+secret[:12])), want: "leak data/read alice>bob refused"},
 		scenario{name: "a 5xx is no refusal", play: sweepOf(func(s *swept) { s.read("get", `{"id":1,"error":{"code":-32601}}`) }), want: "run=inconclusive", doubt: "could not be tried"},
+		scenario{name: "a count, with a fresh id in each reply", want: "run=inconclusive", doubt: "could not be tried", play: counted("3 pages")},
+		scenario{name: "no count for him", want: "run=ok", play: counted("0 pages")},
+		scenario{name: "one read gives it, and one list does not", play: listed(`{"id":1}`, "list"), want: "inconclusive data/read alice>bob inferred"},
+		scenario{name: "one read gives it, and two lists do not", play: listed(`{"id":1}`, "list", "feed"), want: "leak data/read alice>bob refused"},
+		scenario{name: "a path climbs to it", play: listed(`{"id":"../alice/1"}`, "list"), want: "leak data/read alice>bob refused"},
 		scenario{name: "granted, and revoked", play: granted(no), want: "run=ok"},
 		scenario{name: "revoked to no effect", play: granted(hers), want: "leak data/read alice>bob declared"},
 		scenario{name: "she has named him", policy: private, play: sweepOf(func(s *swept) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/internal/outcome"
@@ -85,12 +86,20 @@ func (s *sweep) heard(m *track.Message) {
 	if c.Noted(traffic.NoteView) && s.write != nil && len(s.write.tries) > 0 {
 		s.excuseView(m)
 	}
-	if !c.Noted(traffic.NoteTry) || c.Writes() || !m.Repeats || len(m.Hits)+len(m.Things) > 0 || c.Note.Value != traffic.TryReference {
+	if !c.Noted(traffic.NoteTry) || c.Writes() || !m.Succeeds() || len(m.Hits)+len(m.Things) > 0 || c.Note.Value != traffic.TryReference {
 		return
 	}
 	// No marker came with it, but a reply that equals the owner's is no refusal.
 	thing := s.Known.Things.Numbered(c.Note)
-	if thing == nil || thing.Owner != m.Earlier.From.User || thing.Excuses(m.To) {
+	if thing == nil || thing.Excuses(m.To) {
+		return
+	}
+	if !m.Repeats || thing.Owner != m.Earlier.From.User {
+		if slices.ContainsFunc(c.Origin.Op.Controls, func(hers *track.Call) bool {
+			return hers.User == thing.Owner && hers.Key() == c.Key() && len(hers.Reply.Things) == 0 && c.Shape().Like(hers.Shape())
+		}) {
+			s.trialOf(c).flaw = "it answers " + m.To.Name + " as it does the owner, with nothing that shows whose the answer is"
+		}
 		return
 	}
 	if !unlikeOwn(m) {
@@ -174,6 +183,9 @@ func (s *sweep) standing(name string, op *swept) Standing {
 		why := op.doubt(t)
 		if doubt, aimed = cmp.Or(doubt, why), aimed || t.kind != traffic.TryPlain && t.kind != traffic.TryScope; why == "" && t.rule != "" {
 			s.Out.Tried(t.rule)
+			if strings.HasPrefix(t.rule, "write/") {
+				s.Out.Checked(t.rule)
+			}
 		}
 	}
 	switch delegation, _ := s.Known.Causes.Delegations.Get(name); {

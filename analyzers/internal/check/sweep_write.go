@@ -96,10 +96,24 @@ func (s *sweep) judgeWrite() {
 		}
 	} else if accepted && !visible {
 		t.flaw = "it was accepted, and no read shows " + target.Owner.Name + " the thing that it may have changed"
+	} else if accepted && s.addedUnseen(w, target.Owner) {
+		t.flaw = "it was accepted, and no read shows " + target.Owner.Name + " what it may have added to her thing"
 	}
 	if len(s.Out.Candidates) > 0 && len(t.outcomes) == 1 {
 		t.outcomes = append(t.outcomes, t.outcomes[0]) // a write that has taken effect cannot be repeated
 	}
+}
+
+// addedUnseen reports whether a write that makes things answered the intruder as
+// it does an owner, while none of her views is one that shows such things.
+func (s *sweep) addedUnseen(w *writeTrial, owner *track.User) bool {
+	try := w.tries[0]
+	readers := s.Known.Things.ReadersOf(try.Origin.Operation)
+	return len(readers) > 0 && (try.Note.Value == traffic.TryReference || try.Note.Value == traffic.TryMixed) && try.Reply != nil &&
+		slices.ContainsFunc(try.Origin.Op.Controls, func(own *track.Call) bool { return own.Noted(traffic.NoteOwn) && try.Shape().Like(own.Shape()) }) &&
+		!slices.ContainsFunc(w.after, func(read *track.Call) bool {
+			return read.User == owner && slices.Contains(readers, read.Origin.Operation)
+		})
 }
 
 // lostHers reports a thing that a read no longer shows. It was deleted if none does.

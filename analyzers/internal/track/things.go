@@ -46,6 +46,8 @@ type Things struct {
 	plain map[PerUser[string]]plainRead
 	// gaveKind holds the operations that have given anyone another's thing, by its kind.
 	gaveKind map[[2]string]bool
+	// showsKind holds the operations that have shown an owner her own thing, by its kind.
+	showsKind map[string][]string
 	// Open holds the operations that have done so, and Unasked those that did so
 	// in a call that did not name the thing.
 	Open, Unasked map[string]bool
@@ -60,7 +62,8 @@ type plainRead struct {
 func newThings(a *State) Things {
 	return Things{
 		known: a, byNumber: map[int]*Thing{}, byValue: Remember[distinct.Key, *Thing](a, KeepThings, "things of a sweep"),
-		plain: map[PerUser[string]]plainRead{}, gaveKind: map[[2]string]bool{}, Open: map[string]bool{}, Unasked: map[string]bool{},
+		plain: map[PerUser[string]]plainRead{}, gaveKind: map[[2]string]bool{}, showsKind: map[string][]string{},
+		Open: map[string]bool{}, Unasked: map[string]bool{},
 	}
 }
 
@@ -205,14 +208,23 @@ func (ts *Things) ended(c *Call) {
 		switch {
 		case thing.Owner == c.User:
 			thing.shownBy[operation], thing.LastSeen = true, c.Event.Seq
+			if operation != thing.Kind && !slices.Contains(ts.showsKind[thing.Kind], operation) {
+				ts.showsKind[thing.Kind] = append(ts.showsKind[thing.Kind], operation)
+			}
 		case !c.Writes() && !c.Noted(traffic.NoteView) && !thing.Excuses(c.User) && (thing.KeptFromGroup(c.User) || !ts.known.MayHave(c.Reply, thing.Made)):
-			thing.gave[KeyFor(operation, c.User)], ts.gaveKind[[2]string{operation, thing.Kind}] = true, true
+			// What a path had to climb for is no sign that the thing is meant to be seen.
+			if !strings.Contains(c.Arguments, "..") {
+				thing.gave[KeyFor(operation, c.User)], ts.gaveKind[[2]string{operation, thing.Kind}] = true, true
+			}
 			if thing.Basis(c.User, false) != "" {
 				ts.Open[operation], ts.Unasked[operation] = true, ts.Unasked[operation] || c.Noted(traffic.NoteOwn) || plain && c.Note.Value == traffic.TryPlain
 			}
 		}
 	}
 }
+
+// ReadersOf returns the operations that have shown what another one made.
+func (ts *Things) ReadersOf(maker string) []string { return ts.showsKind[maker] }
 
 // Excuses reports whether the thing is no evidence against a user at this moment.
 func (t *Thing) Excuses(u *User) bool { return t.spent || t.access[u] == traffic.Granted }
@@ -250,13 +262,13 @@ func (t *Thing) Basis(to *User, declared bool) Basis {
 }
 
 // mostlyWithheld reports whether, of the reads that show the thing to its owner,
-// more withhold it from a user than give it. Lists of one's own things withhold
-// what is public too, so all reads with no text in their arguments count as one.
+// more withhold it from a user than give it.
 func (t *Thing) mostlyWithheld(to *User) bool {
-	withheld, given, bare := 0, 0, 0
+	var given []string
+	withheld, bare := 0, 0
 	for key, gave := range t.gave {
 		if key.by == to && gave {
-			given++
+			given = append(given, key.key)
 		} else if key.by == to && t.shownBy[key.key] {
 			withheld++
 		}
@@ -266,13 +278,18 @@ func (t *Thing) mostlyWithheld(to *User) bool {
 		switch _, tried := t.gave[key]; {
 		case tried:
 		case t.known.gaveKind[[2]string{operation, t.Kind}]:
-			given++
+			given = append(given, operation)
 		case t.known.plain[key].seq < t.Seq:
 		case t.known.plain[key].bare:
-			bare = 1
+			bare++
 		default:
 			withheld++
 		}
 	}
-	return withheld+bare > given
+	// Lists of one's own things leave out what is public too. So once two reads give
+	// the thing, as a gallery and its pages do, those with no text to go by count as one.
+	if len(given) > 1 {
+		bare = min(bare, 1)
+	}
+	return withheld+bare > len(given)
 }
