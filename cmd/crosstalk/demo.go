@@ -4,14 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/crosstalk/crosstalk/analyzers"
 	"github.com/crosstalk/crosstalk/analyzers/report"
@@ -24,7 +21,6 @@ import (
 	"github.com/crosstalk/crosstalk/rules"
 )
 
-// demoConfig is an ordinary config, but for the target, which has no port yet.
 const demoConfig = `audience: https://notes.example.com
 login: {listen: "127.0.0.1:0"}
 identities:
@@ -37,14 +33,24 @@ upstreams:
 func (a *app) demoCommand() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:   "demo [CLASS]",
+		Use:   "demo [CLASS|sweep]",
 		Short: "Catch a leaky practice server, then clear its safe twin",
 		Long: `Probe a leaky practice server and then its safe twin, on loopback. It exits 0 when
 the first is caught and the second is cleared. With no class it shows
-notification and delegation. A report or a capture is of the first leaky server.`,
-		Example:   "  crosstalk demo\n  crosstalk demo session --report demo.html\n  crosstalk demo --all",
-		ValidArgs: classNames(),
-		RunE:      func(_ *cobra.Command, args []string) error { return a.demo(args, all) },
+notification and delegation. A report or a capture is of the first leaky server.
+
+"demo sweep" sweeps a practice CRM whose export lacks one check, and then the mended one.`,
+		Example:   "  crosstalk demo\n  crosstalk demo sweep\n  crosstalk demo session --report demo.html\n  crosstalk demo --all",
+		ValidArgs: append(classNames(), "sweep"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			switch {
+			case !slices.Contains(args, "sweep"):
+				return a.demo(args, all)
+			case all || len(args) > 1:
+				return errors.New("sweep and a class are both given\nhint: keep one")
+			}
+			return a.demoSweep()
+		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "show every leak class")
 	a.flags.addOutputs(cmd)
@@ -59,7 +65,6 @@ type lesson struct {
 
 func (a *app) demo(names []string, all bool) error {
 	started := time.Now()
-	stop, _ := a.onSignals()
 	classes, err := findClasses(names)
 	switch {
 	case err != nil:
@@ -71,17 +76,17 @@ func (a *app) demo(names []string, all bool) error {
 	case len(classes) == 0:
 		classes = []string{"notification", "delegation"}
 	}
-	if err := checkReports(a.flags.reports, a.flags.capture); err != nil {
-		return err
+	var lessons []*lesson
+	var runs []demoRun
+	for _, class := range classes {
+		scenario, ok := practice.ForClass(class)
+		if !ok {
+			return fmt.Errorf("there is no practice server for %s\nhint: \"crosstalk rules %[1]s\" describes the class", class)
+		}
+		l := &lesson{Scenario: scenario}
+		lessons, runs = append(lessons, l), append(runs, probePractice(class, l.Leaky, &l.leaky), probePractice(class, l.Safe, &l.safe))
 	}
-	// The demo is over in a moment, so the error that close returns is soon enough.
-	recording, err := newLateCapture(a.flags.capture, a.flags.overwrite, func(error) {})
-	if err != nil {
-		return err
-	}
-	a.Progress("probing the practice servers")
-	lessons, err := a.teach(stop, classes, recording)
-	if err := errors.Join(err, recording.close()); err != nil {
+	if err := a.runDemos("probing the practice servers", runs); err != nil {
 		return err
 	}
 	failures := []error{a.writeReports(lessons[0].leaky, &config.Config{})}
@@ -96,92 +101,22 @@ func (a *app) demo(names []string, all bool) error {
 	return nil
 }
 
-// teach probes every server at once, since each probe mostly waits.
-func (a *app) teach(stop context.Context, classes []string, recording *lateCapture) ([]*lesson, error) {
-	var lessons []*lesson
-	for _, class := range classes {
-		scenario, ok := practice.ForClass(class)
-		if !ok {
-			return nil, fmt.Errorf("there is no practice server for %s\nhint: \"crosstalk rules %[1]s\" describes the class", class)
-		}
-		lessons = append(lessons, &lesson{Scenario: scenario})
+// probePractice is what "crosstalk probe CLASS" does, to a practice server.
+func probePractice(class string, twin func(practice.Options) practice.Options, result **analyzers.Result) demoRun {
+	return demoRun{
+		Run:    traffic.Run{Command: "crosstalk demo " + class, Target: "the practice notes server", Required: []string{class}},
+		config: demoConfig, result: result,
+		serve: func(r *rig.Rig) (demoServer, error) {
+			return practice.Start(twin(practice.Options{
+				Issuers:  []practice.Issuer{{Name: r.Login.Issuer(""), JWKS: r.Login.JWKSURL(""), TokenURL: r.Login.TokenURL("")}},
+				Audience: r.Config.Audience, Upstream: r.Upstreams[0].URL(), UpstreamAudience: r.Config.Upstreams[0].Audience,
+			}))
+		},
+		drive: func(ctx context.Context, _ *config.Config, o probe.Options) error {
+			o.Classes = []string{class}
+			return probe.Run(ctx, o)
+		},
 	}
-	// One signing key serves all the login servers: making one is the slowest step.
-	keys, err := os.MkdirTemp("", "crosstalk-demo-")
-	if err == nil {
-		defer os.RemoveAll(keys)
-		if err := rig.MakeKeys(keys); err != nil {
-			return nil, err
-		}
-	}
-	o := rig.Options{KeyDir: keys, Log: zerolog.Nop()}
-	if a.flags.output.Verbose {
-		o.Log = a.Log
-	}
-	runs, ctx := errgroup.WithContext(stop)
-	for i, l := range lessons {
-		var observers []traffic.Observer
-		if i == 0 && recording != nil {
-			observers = append(observers, recording)
-		}
-		runs.Go(func() (err error) {
-			l.leaky, err = probePractice(ctx, l.Class(), l.Leaky, o, observers...)
-			return err
-		})
-		runs.Go(func() (err error) {
-			l.safe, err = probePractice(ctx, l.Class(), l.Safe, o)
-			return err
-		})
-	}
-	if err := runs.Wait(); stop.Err() != nil {
-		return nil, errors.New("the demo was interrupted")
-	} else if err != nil {
-		return nil, err
-	}
-	return lessons, nil
-}
-
-// probePractice does what "crosstalk probe CLASS" does, to a practice server.
-func probePractice(ctx context.Context, class string, twin func(practice.Options) practice.Options, o rig.Options, observers ...traffic.Observer) (*analyzers.Result, error) {
-	cfg, err := config.Parse("the demo's config", demoConfig)
-	if err != nil {
-		return nil, err
-	}
-	r, err := rig.New(cfg, o)
-	if err != nil {
-		return nil, err
-	}
-	defer r.Stop(ctx)
-	audit := analyzers.New(analyzers.Options{})
-	run := traffic.Run{Version: version(), Command: "crosstalk demo " + class, Target: "the practice notes server", Required: []string{class}}
-	if err := r.Record(run, append(observers, audit)...); err != nil {
-		return nil, err
-	}
-	if err := r.StartBackstage(); err != nil {
-		return nil, err
-	}
-	server, err := practice.Start(twin(practice.Options{
-		Issuers:  []practice.Issuer{{Name: r.Login.Issuer(""), JWKS: r.Login.JWKSURL(""), TokenURL: r.Login.TokenURL("")}},
-		Audience: cfg.Audience, Upstream: r.Upstreams[0].URL(), UpstreamAudience: cfg.Upstreams[0].Audience,
-	}))
-	if err != nil {
-		return nil, err
-	}
-	defer server.Close()
-	cfg.Target = server.URL()
-	if err := r.StartProxy("", nil); err != nil {
-		return nil, err
-	}
-	probing, err := r.ProbeOptions(ctx)
-	if err != nil {
-		return nil, err
-	}
-	probing.Classes = []string{class}
-	if err := probe.Run(ctx, probing); err != nil {
-		return nil, err
-	}
-	r.Stop(ctx)
-	return audit.Result(), nil
 }
 
 // showLesson prints what was seen, and fails if that is not a catch and a clearing.
