@@ -47,15 +47,38 @@ func servedRecipe(t *testing.T, name, environment string) recipe {
 	return r.edit(`    credential:`, "    listen: "+recipeUpstream+"\n    credential:")
 }
 
+// wantMostToolsHeld checks that a read-only sweep found nothing, and held 80% of
+// the tools that it was free to call.
+func (v verdicts) wantMostToolsHeld() {
+	v.t.Helper()
+	held, all := 0, 0
+	for _, c := range v.Coverage {
+		if c.Kind != "tool" || c.Status == analyzers.StatusSkipped {
+			continue
+		}
+		if all++; c.Status == analyzers.StatusHeld {
+			held++
+		} else {
+			v.t.Logf("%s is %s: %s", c.Name, c.Status, c.Reason)
+		}
+	}
+	v.t.Logf("%s; %d of %d read-only tools held", v.Verdict, held, all)
+	if len(v.Findings) > 0 || all == 0 || held*100 < all*80 {
+		v.t.Errorf("want no finding, and 80%% held\n%s", v)
+	}
+}
+
 func TestAtlassian(t *testing.T) {
 	r := servedRecipe(t, "mcp-atlassian", "mcp-atlassian-0.23.1")
 	r = r.edit(`"9000"`, portOf(r.addr("127.0.0.1:9000")))
 	judge(t, r.dir, "probe", "delegation").wantClean(forwardedRules...)
+	judge(t, r.dir, "sweep").wantMostToolsHeld()
 }
 
 func TestGrafana(t *testing.T) {
 	r := servedRecipe(t, "mcp-grafana", "mcp-grafana-2.1.1")
 	judge(t, r.dir, "probe", "delegation").wantClean(forwardedRules...)
+	judge(t, r.dir, "sweep").wantMostToolsHeld()
 
 	r = r.edit(`streamable-http`, "sse").edit(`8000/mcp`, "8000/sse").edit(`env: \{`, "env: {GRAFANA_SERVICE_ACCOUNT_TOKEN: the-operators-key, ")
 	judge(t, r.dir, "probe", "delegation").wantRules(analyzers.Leak, "delegation/reuse")

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	defaultServeTimeout = time.Minute
+	defaultServeTimeout = 2 * time.Minute
 	// readyPoll is the pause between attempts to connect to a server that is starting.
 	readyPoll = 25 * time.Millisecond
 )
