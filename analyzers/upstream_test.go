@@ -199,7 +199,7 @@ func TestGradesWhatFailsOnAReply(t *testing.T) {
 	if len(r.Doubts) != 2 || !strings.Contains(r.Doubts[0].Cause, "broken") || !strings.Contains(r.Doubts[1].Cause, "dead") {
 		t.Errorf("want a doubt for each tool that reached nothing: %v", r.Doubts)
 	}
-	if len(r.Skipped) != 3 || !strings.Contains(r.Skipped[1].Cause, "good") || !strings.Contains(r.Skipped[1].Fix, `replies: [{match: "POST /v2/orders/*"`) {
-		t.Errorf("want a replies line for each tool that failed on a reply: %v", r.Skipped)
+	if len(r.Skipped) != 1 || !strings.HasPrefix(r.Skipped[0].Cause, "bad, good, worse failed") || !strings.Contains(r.Skipped[0].Fix, `replies: [{match: "POST /v2/orders/*"`) {
+		t.Errorf("want a replies line for the route that three tools failed on: %v", r.Skipped)
 	}
 }

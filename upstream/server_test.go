@@ -32,9 +32,10 @@ type bench struct {
 }
 
 func (b *bench) Observe(e *traffic.Event) {
-	if e.Kind == traffic.KindUpstream || e.Kind == traffic.KindGap {
+	switch e.Kind {
+	case traffic.KindUpstream, traffic.KindGap:
 		b.events <- e
-	} else if e.Kind == traffic.KindUpstreamReply {
+	case traffic.KindUpstreamReply:
 		b.replies <- e
 	}
 }

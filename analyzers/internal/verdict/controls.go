@@ -23,8 +23,9 @@ type controls struct {
 	open     []*track.Call
 	expected []*traffic.Event
 	// last is the last noted call to have ended.
-	last    *track.Call
-	skipped []Reason
+	last     *track.Call
+	skipped  []Reason
+	unusable unusableReplies
 	// explained is the last step whose failure has a better fix than the probe can know.
 	explained string
 }
@@ -75,35 +76,10 @@ func (p *controls) heard(m *track.Message) {
 	}
 }
 
-// failedOnReply says which reply of an upstream's a call failed on, and how to give it another.
-func failedOnReply(c *track.Call, u *track.UpstreamCall) (cause, fix string) {
-	route, upstream := u.Route(c), u.Event.Upstream
-	cause = fmt.Sprintf("%s failed after %s answered %s", c.Origin.What, upstream, route)
-	switch {
-	case !u.Faked:
-		return cause, "look at what the mock behind " + upstream + " answers there"
-	case u.Status == http.StatusUnauthorized:
-		return cause + " with 401", "have the server send its caller's key, or if the route needs none, give it a reply with public: true"
-	}
-	return cause, fmt.Sprintf(`upstreams: {%s: {replies: [{match: %q, json: {id: 1, name: "{{marker}}"}}]}}, with the fields that the server reads`, upstream, route)
-}
-
-// noteReply lists an honest call that failed on a made-up reply, and so showed nobody any data.
-func (p *controls) noteReply(c *track.Call, u *track.UpstreamCall) {
-	if u == nil || !u.Faked || u.Status/100 != 2 || u.By() == nil || c.Noted(traffic.NoteAttempt) || c.Noted(traffic.NoteTry) || c.Origin.Op.Worked() {
-		return
-	}
-	cause, fix := failedOnReply(c, u)
-	cause += ", so only its credential was graded"
-	if len(p.skipped) < maxDoubts && !slices.ContainsFunc(p.skipped, func(r Reason) bool { return r.Cause == cause }) {
-		p.skipped = append(p.skipped, Reason{Cause: cause, Fix: fix, Affects: []string{"cache/shared"}})
-	}
-}
-
 func (p *controls) ended(l *ledger, c *track.Call) {
 	behind := p.known.Replies.Behind(c)
 	if c.Note == nil || c.Note.Class == traffic.ClassSweep || p.class == "delegation" {
-		p.noteReply(c, behind)
+		p.unusable.add(c, behind)
 	}
 	// A server may drop a session at any time. The probe then repeats the step.
 	if c.Note == nil || c.Note.Class == traffic.ClassSweep || c.Outcome == outcome.Unanswered || c.Note.Kind != traffic.NoteAttempt && c.Event.Session != "" && c.Exchange.Status == http.StatusNotFound {
@@ -122,7 +98,7 @@ func (p *controls) ended(l *ledger, c *track.Call) {
 		// The credential has reached the upstream, which is all that the step is for.
 	case note.Kind == traffic.NoteControl && behind != nil:
 		cause, fix := failedOnReply(c, behind)
-		p.fail(l, note, cause+": "+c.Fate(), fix)
+		p.fail(l, note, c.Origin.What+cause+": "+c.Fate(), fix)
 		p.explained = note.Step
 	case note.Kind == traffic.NoteControl && c.Outcome != outcome.Accepted:
 		p.fail(l, note, c.Fate(), "make this call work for both identities; crosstalk doctor shows what each is missing")

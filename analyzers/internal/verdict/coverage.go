@@ -42,18 +42,28 @@ func (j *Judge) operations(l *ledger, swept map[string]check.Standing, findings 
 			standings[operation] = check.Standing{Status: check.Held}
 		}
 	}
-	for operation, standing := range swept {
-		standings[operation], callers[operation] = standing, callers[operation]
-	}
-	for _, f := range slices.Backward(findings) {
-		// A fault at an upstream is one finding, however many tools it shows in.
-		for operation, certain := range l.entries[f.Fingerprint].operations {
-			if operation = coverage.Current(operation); operation != "" && (rules.Rule{ID: f.Rule}).Class() == "delegation" && standings[operation].Status != "leak" {
-				standings[operation], callers[operation] = check.Standing{Status: map[bool]string{true: "leak", false: "open"}[f.Certain && certain]}, callers[operation]
-			}
+	set := func(operation string, standing check.Standing) {
+		// It is listed even if the server never listed it, and it worked for nobody.
+		if _, listed := callers[operation]; !listed {
+			callers[operation] = 0
 		}
-		if operation := coverage.Current(f.Operation); operation != "" && standings[operation].Status != "leak" {
-			standings[operation], callers[operation] = check.Standing{Status: map[bool]string{true: "leak", false: "open"}[f.Certain]}, callers[operation]
+		standings[operation] = standing
+	}
+	for operation, standing := range swept {
+		set(operation, standing)
+	}
+	crossed := func(operation string, certain bool) {
+		if operation = coverage.Current(operation); operation != "" && standings[operation].Status != "leak" {
+			set(operation, check.Standing{Status: map[bool]string{true: "leak", false: "open"}[certain]})
+		}
+	}
+	for _, f := range findings {
+		crossed(f.Operation, f.Certain)
+		// A fault at an upstream is one finding, however many tools it shows in.
+		if (rules.Rule{ID: f.Rule}).Class() == "delegation" {
+			for operation, certain := range l.entries[f.Fingerprint].operations {
+				crossed(operation, f.Certain && certain)
+			}
 		}
 	}
 	for operation, n := range callers {

@@ -64,7 +64,7 @@ type Ruling struct {
 // Conclude returns the verdict as it would be if the run ended with a last report.
 func (j *Judge) Conclude(last *check.Report, t Terms) *Judgement {
 	l := j.settled(last)
-	r := &Judgement{Calls: l.calls, Skipped: slices.Clone(j.controls.skipped)}
+	r := &Judgement{Calls: l.calls, Skipped: slices.Concat(j.controls.skipped, j.controls.unusable.reasons())}
 	unfolded := l.findings()
 	r.Findings = foldQuestions(unfolded)
 	alone := len(j.known.Users.Accepted()) < 2

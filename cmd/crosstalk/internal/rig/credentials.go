@@ -83,12 +83,12 @@ func (r *Rig) Env(ctx context.Context, id config.Identity) (env []string, err er
 				err = fmt.Errorf("identities.%s.env.%s: %w", id.Name, name, failed)
 			}
 			if r.Recorder != nil {
-				r.Recorder.Hide(secret)
+				r.hideKey(id, name, secret)
 			}
 			return secret.Reveal()
 		})
 		if r.Recorder != nil && secretName.MatchString(name) {
-			r.Recorder.Hide(traffic.NewSecret(value))
+			r.hideKey(id, name, traffic.NewSecret(value))
 		}
 		env = append(env, name+"="+value)
 	}

@@ -63,6 +63,30 @@ func TestAnAuthorizationCoversOneOrigin(t *testing.T) {
 	}
 }
 
+func TestAKeyInOneUsersEnvIsHers(t *testing.T) {
+	t.Setenv("HERS", "her-key-4f9a2c7e")
+	t.Setenv("APP", "app-key-8b3d6e1a")
+	cfg := parse(t, `upstreams: {api: {credential: forwarded}}
+identities: {alice: {env: {A: "${HERS}", B: "${APP}"}}, bob: {env: {B: "${APP}"}}}`)
+	r, err := New(cfg, Options{})
+	if err == nil {
+		err = r.Record(traffic.Run{})
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Stop(t.Context())
+	if _, err := r.Env(t.Context(), cfg.Identities[0]); err != nil {
+		t.Fatal(err)
+	}
+	holder := func(key string) *traffic.Credential {
+		return r.Recorder.Holder(r.Recorder.Inspect(traffic.NewSecret(key)))
+	}
+	if hers, app := holder("her-key-4f9a2c7e"), holder("app-key-8b3d6e1a"); hers == nil || hers.Name != "alice" || app != nil {
+		t.Errorf("the holders are %v and %v", hers, app)
+	}
+}
+
 func TestEnvFillsInVariablesAndTheToken(t *testing.T) {
 	t.Setenv("ALICE_TOKEN", "Bearer t0ken")
 	t.Setenv("REGION", "north")

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
+	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 	"github.com/crosstalk/crosstalk/upstream"
 )
@@ -54,4 +55,18 @@ func (r *Rig) startUpstreams() error {
 		r.Outgoing = r.Upstreams[0].URL()
 	}
 	return nil
+}
+
+// hideKey redacts a secret in a variable of a stdio user's. If no other user's
+// variable is written the same, an upstream that checks keys takes it for hers.
+func (r *Rig) hideKey(id config.Identity, variable string, secret traffic.Secret) {
+	checksKeys := slices.ContainsFunc(r.Config.Upstreams, func(u config.Upstream) bool { return u.Credential == rules.Forwarded })
+	common := slices.ContainsFunc(r.Config.Identities, func(other config.Identity) bool {
+		return other.Name != id.Name && other.Env[variable] == id.Env[variable]
+	})
+	if checksKeys && !common {
+		r.Recorder.Label(secret, id.Name, traffic.Identity{Issuer: id.Issuer, Subject: id.Subject})
+	} else {
+		r.Recorder.Hide(secret)
+	}
 }
