@@ -234,7 +234,9 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 		return rank, rank > toolmodel.Unnamed && !wantsID && len(sl.Choices) == 0 && (op.reads || !f.stated || scopes(sl) || f.source == toolmodel.FromConfig && op.Action == toolmodel.Create)
 	}
 	sameName := len(f.Words) > 0 && slices.Equal(f.Words, sl.Words)
-	if !f.own && !sameName && !(sl.Refers() && f.Refers()) || k.superseded && op.reads && k.origin == existing && !scopes(sl) || k.op == op && k.origin != made {
+	// In diff_revisions(from, to) it is the operation that says what the slots take.
+	implied := !f.own && !f.argument && f.Refers() && len(sl.Nouns()) == 0 && !sl.Prose() && toolmodel.Overlap(f.Nouns(), op.Nouns) > 0
+	if !f.own && !sameName && !implied && (!sl.Refers() || !f.Refers()) || k.superseded && op.reads && k.origin == existing && !scopes(sl) || k.op == op && k.origin != made {
 		return 0, false
 	}
 	rank = toolmodel.Link{Nouns: k.nouns, Field: f.Field, Own: f.own}.Rank(op.Operation, sl)
@@ -257,6 +259,8 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 		return rank, sameName && !op.mayMake() && (keyed || op.reads && len(sl.Choices) == 0) || sameName && keyed && scopes(sl)
 	case len(sl.Choices) > 0:
 		return 0, false
+	case implied:
+		return toolmodel.Likely, f.varies || op.reads
 	case !f.own:
 		return rank - 0.6, rank >= toolmodel.Named && (f.varies || f.via != nil || op.reads)
 	}

@@ -49,7 +49,7 @@ func (s *sweeper) removersOf(k *kind) (removers []*use) {
 			continue
 		}
 		uses := op.uses
-		if len(op.tried) == 0 {
+		if len(uses) == 0 && op.problem == "" {
 			uses = s.plans(op, func(u *use) bool { return u.weakest() >= toolmodel.Likely })
 		}
 		for _, u := range uses[:min(1, len(uses))] {

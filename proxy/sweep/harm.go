@@ -162,8 +162,7 @@ func (s *sweeper) nothingToLose(op *operation) bool {
 	case read == nil && op.Action != toolmodel.Update && !op.Named("set") && !slices.ContainsFunc(s.operations, func(other *operation) bool { return !alike(other) }):
 		return true
 	}
-	op.problem = ""
-	s.excuse(op, traffic.Untried, "it names no thing, and may replace what a user has stored", op.setting("allow"))
+	op.mayReplace = true
 	return false
 }
 
@@ -184,6 +183,12 @@ func (s *sweeper) trusted(op *operation, sl *slot, k *kind, f *field, rank float
 	}
 	firstOwn := k.fields[slices.IndexFunc(k.fields, func(f *field) bool { return f.own })]
 	if !f.proved && !(len(f.Words) > 0 && f.Pattern == "" && sl.Named(f.Words[len(f.Words)-1])) && (k.reader != nil || f != firstOwn) {
+		return false
+	}
+	// A number that no read takes may be a count, where the ids of such things are known to be others.
+	if !f.proved && slices.ContainsFunc(s.kinds, func(other *kind) bool {
+		return other != k && other.reader != nil && len(k.nouns) > 0 && len(other.nouns) > 0 && other.nouns[len(other.nouns)-1] == k.nouns[len(k.nouns)-1]
+	}) {
 		return false
 	}
 	if rank >= configured {

@@ -99,17 +99,15 @@ func (s *sweeper) checkRead(u *use) bool {
 	}
 	// A small number may be another kind's id by chance, but hardly twice.
 	byChance := slices.ContainsFunc(u.bindings, func(b binding) bool { return b.kind == k && smallNumber.MatchString(b.field.Text()) })
-	related := false
-	for seen := range a.seen {
-		related = related || slices.Contains(seen.lineage(), t) || len(t.markers) == 0 && slices.Contains(t.lineage(), seen)
+	// A copy has no marker of its own, and shows that of what it was made from.
+	shows := func(a answer, t *thing) bool {
+		return a.shows(t) || len(t.markers) == 0 && slices.ContainsFunc(t.lineage(), a.shows)
 	}
-	switch siblings := k.things[owner]; {
-	case a.shows(t) && byChance && len(siblings) > 1:
-		u.proved = s.read(owner, u, s.castAround(u, siblings[1]), nil).shows(siblings[1])
-	case a.shows(t):
-		u.proved = true
-	default:
-		u.proved = related && (!byChance || u.weakest() >= toolmodel.Likely)
+	if siblings := k.things[owner]; shows(a, t) {
+		u.proved = !byChance || len(siblings) < 2 || shows(s.read(owner, u, s.castAround(u, siblings[1]), nil), siblings[1])
+	}
+	for seen := range a.seen {
+		u.proved = u.proved || seen != t && slices.Contains(seen.lineage(), t) && (!byChance || u.weakest() >= toolmodel.Likely)
 	}
 	if u.proved {
 		k.adopt(u)

@@ -186,7 +186,7 @@ func (s *sweeper) bringsNew(u *use, a answer) bool {
 		if !f.Refers() || s.isMarker(f.Text()) || a.sent(f.Text()) || k == nil {
 			return false
 		}
-		if u.op.Action != toolmodel.Update && (distinct.Random(f.Text()) || len(nouns) == 0 && f.Pattern == "") {
+		if u.op.Action != toolmodel.Update && (distinct.Random(f.Text()) || len(nouns) == 0 || f.Pattern != "" && idLike.MatchString(f.Text())) {
 			return !slices.ContainsFunc(k.fields, func(g *field) bool { return g.Key == f.Key && !g.own })
 		}
 		return len(nouns) > 0 && slices.ContainsFunc(s.operations, func(other *operation) bool {

@@ -184,7 +184,8 @@ func (s *sweeper) learnMakers() {
 func (s *sweeper) learnMaker(op *operation, least float64) {
 	tries := 0
 	for _, plan := range s.plans(op, func(u *use) bool {
-		return u.weakest() >= least && (least == toolmodel.Unnamed || !slices.ContainsFunc(u.bindings, func(b binding) bool {
+		changes := u.subject() != nil && op.Action != toolmodel.Create && !slices.Contains(slices.Collect(maps.Values(op.keys)), true)
+		return !changes && u.weakest() >= least && (least == toolmodel.Unnamed || !slices.ContainsFunc(u.bindings, func(b binding) bool {
 			return b.mode == fromThing && b.kind.origin != made && b.rank < stated && s.mayYetMake(b.slot, op)
 		}))
 	}) {

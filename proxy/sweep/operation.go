@@ -42,6 +42,8 @@ type operation struct {
 	first map[*user]answer
 	// worked holds the users whose control it has accepted.
 	worked map[*user]bool
+	// mayReplace says that it was not called for fear of what a user has stored.
+	mayReplace bool
 	// unlimited says that the server did not take a longer page.
 	unlimited bool
 	// attempted says that another user has tried it, and finished that all of its attempts were made.
@@ -121,7 +123,9 @@ func (s *sweeper) listOperations() {
 		s.admit(op)
 	}
 	for _, op := range s.operations {
-		s.findKeys(op)
+		if s.findKeys(op); op.Action == toolmodel.Put && !op.Named("set") && s.issuesIDs(op) {
+			op.Action = toolmodel.Create
+		}
 	}
 }
 
@@ -169,6 +173,16 @@ func (op *operation) give(arguments map[string]any) {
 			op.unlisted[name] = value
 		}
 	}
+}
+
+// issuesIDs reports whether other operations ask for an id of what this one writes, and it does not.
+func (s *sweeper) issuesIDs(op *operation) bool {
+	asks := func(other *operation) bool {
+		return slices.ContainsFunc(other.Slots, func(sl *slot) bool {
+			return sl.Refers() && len(op.Nouns) > 0 && (slices.Equal(sl.Nouns(), objectOf(op)) || other == op && len(sl.Nouns()) == 0)
+		})
+	}
+	return !asks(op) && slices.ContainsFunc(s.operations, asks)
 }
 
 // findKeys finds the slots by which a caller names a new thing: those that are
@@ -224,6 +238,8 @@ func (s *sweeper) explain(op *operation, cut bool) {
 		untried(cmp.Or(op.problem, "no two users both have a thing that it takes"), s.argumentsFix(op))
 	case op.reads && i >= 0 && !s.o.Write:
 		untried("no list showed a thing that works as its "+op.Slots[i].Path, fmt.Sprintf("sweep.write: true, or identities.NAME.values: {%s: ...}", op.Slots[i].Path))
+	case op.mayReplace && op.problem == "":
+		untried("it names no thing, and may replace what a user has stored", op.setting("allow"))
 	case op.problem != "":
 		untried("it did not work for a user's own things: "+op.problem, s.argumentsFix(op))
 	case op.reads:

@@ -276,7 +276,9 @@ func (s *sweeper) tryReference(p pair, u *use, t *thing, variants bool) {
 			base = hers
 		}
 		for _, address := range s.climbs(p, b, things[b.role], fmt.Sprint(base.values[b.slot.Path])) {
-			s.guess(p, base.set(b.slot, address))
+			if s.guess(p, base.set(b.slot, address)); b.slot.Many && his.values != nil {
+				s.guess(p, base.set(b.slot, toolmodel.Several{his.values[b.slot.Path], address}))
+			}
 		}
 	}
 }

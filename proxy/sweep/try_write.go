@@ -2,7 +2,9 @@ package sweep
 
 import (
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/internal/toolmodel"
@@ -100,7 +102,7 @@ func (s *sweeper) tryRoles(u *use) {
 func (s *sweeper) tryWrite(p pair, u *use) {
 	var sides []binding
 	for _, b := range u.bindings {
-		if b.kind != nil && b.mode != otherUser && b.kind.origin != common && (b.field.own || b.kind.origin == identity || scopes(b.slot)) {
+		if b.kind != nil && b.mode != otherUser && b.kind.origin != common && (b.field.own || b.field.varies || b.field.via != nil || b.kind.origin == identity || scopes(b.slot)) {
 			sides = append(sides, b)
 		}
 	}
@@ -147,7 +149,14 @@ func (s *sweeper) tryWrite(p pair, u *use) {
 				for _, his := range t.kind.things[p.other][:min(1, len(t.kind.things[p.other]))] {
 					own = his.text(b.field)
 				}
-				return s.climbs(p, b, t, own)
+				// A server that refuses to replace her thing may still put a new one beside it.
+				var addresses []string
+				for _, address := range s.climbs(p, b, t, own) {
+					if addresses = append(addresses, address); strings.Contains(address, "../") && len(addresses) < mostOptions {
+						addresses = append(addresses, path.Dir(address)+"/new-"+path.Base(address))
+					}
+				}
+				return addresses
 			}})
 		}
 	}
@@ -275,13 +284,13 @@ func (s *sweeper) strike(st *stage, at attempt, nth int, note *traffic.Note) (*t
 // reaches makes an attempt that is no trial, and reports whether her things changed or crossed.
 func (s *sweeper) reaches(st *stage, at attempt, before [2][]answer) bool {
 	t, a := s.strike(st, at, 0, nil)
+	showsHers := func(a answer) bool {
+		return slices.ContainsFunc(st.aimedAt, func(t *thing) bool { return slices.ContainsFunc(t.lineage(), a.shows) })
+	}
 	if !a.Accepted() {
-		return false
+		return showsHers(a)
 	}
-	crossed := len(hersIn(a, st.owner, nil, 1)) > 0
-	for _, his := range s.look(st.other, s.readerOf(t), nil) {
-		crossed = crossed || len(hersIn(his, st.owner, nil, 1)) > 0
-	}
+	crossed := showsHers(a) || slices.ContainsFunc(s.look(st.other, s.readerOf(t), nil), showsHers)
 	for i, after := range s.look(st.owner, st.views, nil) {
 		crossed = crossed || differs(before[0][i], before[1][i], after)
 	}
@@ -302,6 +311,8 @@ func (s *sweeper) guessWrites(p pair, u *use, at attempt) {
 	if st == nil || len(st.aimedAt) == 0 {
 		return
 	}
+	// What crosses here would be blamed on the read that shows it.
+	s.retire(st.aimedAt...)
 	before := [2][]answer{s.look(p.owner, st.views, nil), s.look(p.owner, st.views, nil)}
 	for at.nth = range at.guesses(st) {
 		if s.reaches(st, at, before) {
@@ -317,6 +328,7 @@ func (s *sweeper) trial(p pair, u *use, at attempt) {
 	if st != nil && at.takenKey && at.slot == nil {
 		// In a space of his own he gets that key only once, which would set the attempt apart from its repeat.
 		if s.reaches(st, at, [2][]answer{s.look(p.owner, st.views, nil), s.look(p.owner, st.views, nil)}) {
+			s.retire(st.aimedAt...)
 			st = s.setStage(p, u, at)
 		} else if u.makes == nil {
 			st.his[0] = s.freshCast(u, p.other, cast{})
@@ -344,7 +356,7 @@ func (s *sweeper) play(st *stage, at attempt) (changed bool) {
 	}
 	second := s.look(st.owner, st.views, viewed)
 	st.op.attempted = true
-	for nth := 0; nth < 2 && !changed; nth++ {
+	for nth, done := 0, false; nth < 2 && !done; nth++ {
 		note := &traffic.Note{Kind: traffic.NoteTry, Trial: trial, Value: at.how, Rule: ruleWrite}
 		if target != nil {
 			note.Thing = target.number
@@ -355,7 +367,8 @@ func (s *sweeper) play(st *stage, at attempt) (changed bool) {
 		for i, after := range s.look(st.owner, st.views, viewed) {
 			changed = changed || differs(first[i], second[i], after)
 		}
-		if !opened && a.Accepted() {
+		// What has taken effect cannot be repeated.
+		if done = changed && a.Accepted() && at.how != traffic.TryPlain; !opened && a.Accepted() {
 			s.look(st.other, s.hisViews(st, t, nth), viewed)
 		}
 		if !st.proved && st.subject() != nil && a.Accepted() && outcome.ShapeOf(a.Message.Raw, a.arguments).Like(outcome.ShapeOf(st.last.Message.Raw, st.last.arguments)) {

@@ -31,7 +31,7 @@ func (s *sweeper) viewsOf(things []*thing, write *use) []view {
 				}
 				k, lineage := u.subject(), t.lineage()
 				i := slices.IndexFunc(lineage, func(t *thing) bool { return t.kind == k })
-				tells := write != nil && (write.changes[u] || write.makes != nil && u.shows[write.makes] && i == 0)
+				tells := write != nil && (write.changes[u] || write.makes != nil && u.shows[write.makes] && (i == 0) == (t.kind != write.makes) && (i == 0 || len(things) == 1 && k == nil))
 				if k != nil && i < 0 || i != 0 && !u.shows[t.kind] && !tells || slices.ContainsFunc(u.bindings, func(b binding) bool { return b.nth > 0 }) {
 					continue
 				}
