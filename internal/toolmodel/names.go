@@ -1,6 +1,8 @@
 package toolmodel
 
 import (
+	"fmt"
+	"iter"
 	"regexp"
 	"slices"
 	"strings"
@@ -71,7 +73,12 @@ func singular(word string) string {
 }
 
 func (o *Operation) readName() {
-	o.Words, o.described = Words(o.Name), Words(o.Description)
+	o.described = Words(o.Description)
+	o.readWords(Words(o.Name))
+}
+
+func (o *Operation) readWords(words []string) {
+	o.Words = words
 	verb := slices.IndexFunc(o.Words, func(word string) bool { return actionOf[word] != "" })
 	if verb == 0 || verb > 0 && !slices.Contains(weakCreates, o.Words[0]) {
 		o.Action = actionOf[o.Words[verb]]
@@ -92,6 +99,11 @@ func (o *Operation) readName() {
 			}
 		case len(described) > 0 && actionOf[described[0]] != "" && described[0] != "return":
 			o.Action = actionOf[described[0]]
+		case endsIn(o.Words, weakCreates) && !o.Named(weakReads...) && !endsIn(o.Words, []string{"log", "file"}):
+			o.Action = Create
+			if endsIn(o.Words, []string{"book", "open", "start", "schedule"}) {
+				verb = len(o.Words) - 1
+			}
 		case len(o.Words) > 0 && (slices.Contains(weakReads, o.Words[0]) || len(o.Words) > 1 && slices.Contains(weakReads, o.Words[len(o.Words)-1]) && !strings.HasPrefix(o.Description, strings.ToUpper(o.Words[0][:1])+o.Words[0][1:]+" ")):
 			o.Action = Read
 		}
@@ -99,6 +111,36 @@ func (o *Operation) readName() {
 	for i, word := range o.Words {
 		if i != verb && !slices.Contains(fillers, word) && !slices.Contains(o.Nouns, word) {
 			o.Nouns = append(o.Nouns, word)
+		}
+	}
+}
+
+// Split yields the operation with no values or, if one of its arguments says what
+// it is to do, as action: add | list | remove does, one operation for each value.
+func (o *Operation) Split() iter.Seq2[*Operation, Values] {
+	verb := func(choice any) bool {
+		words := Words(fmt.Sprint(choice))
+		return len(words) > 0 && actionOf[words[0]] != ""
+	}
+	i := slices.IndexFunc(o.Slots, func(s *Slot) bool {
+		return s.Required && !s.Many && len(s.Choices) <= 16 && s.Named("action", "operation", "op", "method", "command", "mode") && slices.ContainsFunc(s.Choices, verb)
+	})
+	return func(yield func(*Operation, Values) bool) {
+		if i < 0 {
+			yield(o, Values{})
+			return
+		}
+		for _, choice := range o.Slots[i].Choices {
+			one := *o
+			one.Action, one.Nouns, one.described = "", nil, nil
+			one.readWords(slices.Concat(Words(fmt.Sprint(choice)), o.Nouns))
+			// The tool's hints are those of its most harmful action.
+			if one.Action.Reads() && (o.ReadOnly == nil || !*o.ReadOnly) {
+				one.ReadOnly, one.Destructive = nil, nil
+			}
+			if !yield(&one, Values{o.Slots[i].Path: choice}) {
+				return
+			}
 		}
 	}
 }

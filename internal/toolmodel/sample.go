@@ -45,6 +45,9 @@ func (s *Slot) readDescription() {
 		return
 	}
 	s.Base64 = s.Base64 || strings.Contains(strings.ToLower(s.Path+" "+s.Description), "base64") && len(s.Choices) == 0
+	if s.Format == "" && strings.Contains(s.Description, "YYYY-MM-DD") && !strings.Contains(s.Description, "DDT") {
+		s.Format = "date"
+	}
 	listed := Listed(s.Description)
 	if m := bareList.FindStringSubmatch(s.Description); listed == nil && m != nil && !s.Named(textNames...) && !s.Refers() {
 		listed = Listed("one of " + m[1])
@@ -106,6 +109,9 @@ func (s *Slot) Sample(n int) any {
 	}
 	text := fmt.Sprint("sample", n)
 	if form := s.Form(); formatSamples[form] != "" {
+		if Overlap(s.Words, []string{"end", "until", "to", "due", "before", "expire"}) > 0 {
+			n += 5 // later than any start
+		}
 		text = fmt.Sprintf(formatSamples[form], n%10)
 	} else if sampleOfName[form] != "" {
 		text = sampleOfName[form]

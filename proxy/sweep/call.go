@@ -165,6 +165,11 @@ func (s *sweeper) valueOf(t *thing, f *field) any {
 	return t.values[f.Key]
 }
 
+// mayRefer reports whether a field of a reply may be a reference: it is no marker, and not in every reply.
+func (s *sweeper) mayRefer(f toolmodel.Field) bool {
+	return !s.isMarker(f.Text()) && !s.noise[f.Key] && toolmodel.Overlap(f.Words, []string{"trace", "correlation", "etag"}) == 0
+}
+
 // readKey keeps the fields of a read apart from those of the maker's reply.
 func readKey(read *use, f toolmodel.Field) string { return read.op.String() + " " + f.Key }
 

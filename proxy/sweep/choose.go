@@ -137,6 +137,8 @@ func (s *sweeper) options(op *operation, sl *slot) (all []binding) {
 			rank = prose
 		}
 		add(binding{mode: newKey, form: emailForm}, rank)
+	case free(sl) && op.Action == toolmodel.Update && toolmodel.Overlap(sl.Words, strings.Fields("old find search match")) > 0:
+		add(binding{value: sharedWord}, prose) // every thing holds that word
 	case free(sl) && sl.Prose():
 		add(binding{mode: newText}, prose)
 	case free(sl):
@@ -206,7 +208,7 @@ func (s *sweeper) links(op *operation, sl *slot) (all []binding) {
 		if len(kept) >= mostOptions {
 			break
 		}
-		if !sl.Fits(b.field.Value) && (len(sl.Choices) > 0 || b.kind.origin != made || sl.Numeric() || sl.Format != "") || !op.reads && !s.trusted(op, sl, b.kind, b.field, b.rank) {
+		if !sl.Fits(b.field.Value) && (len(sl.Choices) > 0 || b.kind.origin != made || sl.Numeric() || sl.Format != "") || (!op.reads || op.onlyMade) && !s.trusted(op, sl, b.kind, b.field, b.rank) {
 			continue
 		}
 		if given, ok := op.given[sl.Path].(string); ok && given != "{{id}}" && given != "{{uri}}" && b.field.form == "" {
@@ -233,6 +235,9 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 		// What a recording names is never written to.
 		return rank, rank > toolmodel.Unnamed && !wantsID && len(sl.Choices) == 0 && (op.reads || !f.stated || scopes(sl) || f.source == toolmodel.FromConfig && op.Action == toolmodel.Create)
 	}
+	if op.reads && sl.Named(queryWords...) && !sl.Refers() || op.onlyMade && k.origin != made {
+		return 0, false
+	}
 	sameName := len(f.Words) > 0 && slices.Equal(f.Words, sl.Words)
 	// In diff_revisions(from, to) it is the operation that says what the slots take.
 	implied := !f.own && !f.argument && f.Refers() && len(sl.Nouns()) == 0 && !sl.Prose() && toolmodel.Overlap(f.Nouns(), op.Nouns) > 0
@@ -244,6 +249,9 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 	case wantsID && op.record != nil:
 		return configured + rank/10, f.own && k.op.record == op.record
 	case k.origin != made:
+		if nouns := sl.Nouns(); f.own && len(nouns) > 0 && slices.Contains(k.nouns, nouns[len(nouns)-1]) {
+			rank = max(rank, toolmodel.Likely+0.9) // a list may be called anything, as vets_directory is
+		}
 		// Writes take what was there already only to make something new from it.
 		ok = op.reads && (f.own || rank >= toolmodel.Named) || rank >= toolmodel.Likely && (op.Action == toolmodel.Create || scopes(sl) || k.origin == common && len(sl.Nouns()) > 0)
 		if !op.reads && s.opens(op, sl, f.Value) {
@@ -272,11 +280,14 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 			}
 		}
 	}
+	if f.proved && len(op.Words) == 1 && s.onlyTakes(sl, k) {
+		rank = max(rank, toolmodel.Described+0.1)
+	}
 	if f.form != "" && len(f.Words) > 0 && sl.Named(f.Words[len(f.Words)-1]) {
 		rank = max(rank, toolmodel.Likely) + 0.5
 	}
 	// Copies come second to what they are copies of.
-	rank -= 0.02 * float64(k.depth())
+	rank -= 0.01 * float64(k.depth())
 	switch {
 	case sl.Prose() && f.form != "" && sl.Named(f.Words...) && !op.mayMake() && toolmodel.Overlap(sl.Words, targetWords) == 0:
 		return prose + rank/10, true
@@ -286,8 +297,30 @@ func (s *sweeper) rank(op *operation, sl *slot, k *kind, f *field) (rank float64
 	return rank, sl.Refers() || rank >= toolmodel.Likely && (sl.Form() == "" || sameName) || free(sl) || wantsID
 }
 
-// plans lists ways to fill the slots that an operation needs, likeliest first.
+// onlyTakes reports whether all the reads that have a slot of this name, and one at least, take such things there.
+func (s *sweeper) onlyTakes(sl *slot, k *kind) (found bool) {
+	for _, op := range s.operations {
+		if op.reads && slices.ContainsFunc(op.Slots, func(other *slot) bool { return other.Path == sl.Path }) {
+			if found = slices.ContainsFunc(op.uses, func(u *use) bool { return u.proved && u.subject() != nil && u.subject().like(k) }); !found {
+				return false
+			}
+		}
+	}
+	return found
+}
+
+// plans lists the likeliest fillings that do no harm.
 func (s *sweeper) plans(op *operation, keep func(*use) bool) (plans []*use) {
+	for _, u := range s.fillings(op) {
+		if len(plans) < mostPlans && (keep == nil || keep(u)) && (op.reads && !op.onlyMade || s.harmless(u)) {
+			plans = append(plans, u)
+		}
+	}
+	return plans
+}
+
+// fillings lists ways to fill the slots that an operation needs, likeliest first.
+func (s *sweeper) fillings(op *operation) (plans []*use) {
 	type partial struct {
 		bindings []binding
 		rank     float64
@@ -309,7 +342,7 @@ func (s *sweeper) plans(op *operation, keep func(*use) bool) (plans []*use) {
 		partials = longer[:min(len(longer), beam)]
 	}
 	for _, p := range partials {
-		if u := newUse(op, p.bindings); len(plans) < mostPlans && u.coherent() && (op.reads || s.harmless(u)) && (keep == nil || keep(u)) {
+		if u := newUse(op, p.bindings); u.coherent() {
 			plans = append(plans, u)
 		}
 	}
@@ -355,7 +388,7 @@ func (u *use) optional() []*slot {
 // extensions lists uses like u with one more slot that names a thing, or that searches.
 func (s *sweeper) extensions(u *use) (more []*use) {
 	for _, sl := range u.optional() {
-		if len(sl.Choices) > 0 || isPageSize(sl) || len(more) == mostOptions {
+		if len(sl.Choices) > 0 || sl.Required || isPageSize(sl) || len(more) == mostOptions {
 			continue
 		}
 		options := s.options(u.op, sl)

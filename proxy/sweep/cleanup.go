@@ -15,6 +15,12 @@ func (s *sweeper) cleanUp() {
 		restore()
 	}
 	s.removeSince(0)
+	// A child may or may not have gone with its parent.
+	for _, t := range s.made {
+		if views := s.readerOf(t); slices.ContainsFunc(t.lineage(), func(t *thing) bool { return t.gone }) {
+			t.gone = len(views) == 0 || !s.spent() && len(s.look(t.owner, views, nil)[0].seen) == 0
+		}
+	}
 }
 
 // removeSince removes the newest things first, which puts children before parents.
@@ -37,7 +43,7 @@ func (s *sweeper) removeSince(kept int) {
 func (u *use) removes() bool {
 	k := u.subject()
 	if u.op.Action != toolmodel.Delete || k == nil || u.op.Named("clear", "empty") {
-		return false
+		return u.deletes && !u.op.Named("clear", "empty")
 	}
 	return k.reader == nil || u.changes[k.reader] && (len(u.op.Nouns) == 0 || len(u.op.Slots) == 1 || toolmodel.Overlap(u.op.Nouns, k.nouns) > 0) || !u.proved
 }
@@ -45,11 +51,11 @@ func (u *use) removes() bool {
 // removersOf lists the deletes that take a kind, also if the sweep was stopped before it learned them.
 func (s *sweeper) removersOf(k *kind) (removers []*use) {
 	for _, op := range s.operations {
-		if op.Action != toolmodel.Delete || op.barred {
+		if op.reads || op.barred {
 			continue
 		}
 		uses := op.uses
-		if len(uses) == 0 && op.problem == "" {
+		if len(uses) == 0 && op.problem == "" && op.Action == toolmodel.Delete {
 			uses = s.plans(op, func(u *use) bool { return u.weakest() >= toolmodel.Likely })
 		}
 		for _, u := range uses[:min(1, len(uses))] {
@@ -59,6 +65,10 @@ func (s *sweeper) removersOf(k *kind) (removers []*use) {
 				}
 			}
 		}
+	}
+	// A tool that only hides a thing, as an archive may, is the last resort.
+	if named := slices.DeleteFunc(slices.Clone(removers), func(u *use) bool { return u.op.Action != toolmodel.Delete }); len(named) > 0 {
+		removers = named
 	}
 	// A purge may take only what has been deleted.
 	slices.SortStableFunc(removers, func(a, b *use) int { return a.steps() - b.steps() })
@@ -136,10 +146,10 @@ func (s *sweeper) remove(caller *user, t *thing, removers []*use) {
 	}
 }
 
-// leftovers counts what is still there. A child is taken to have gone with its parent.
+// leftovers counts what is still there.
 func (s *sweeper) leftovers() (left []Leftover) {
 	for _, t := range s.made {
-		if !t.kind.real || t.kind.maker.subject() != nil && t.kind.reader == nil && slices.ContainsFunc(t.lineage(), func(t *thing) bool { return t.gone }) {
+		if !t.kind.real || t.gone {
 			continue
 		}
 		i := slices.IndexFunc(left, func(l Leftover) bool { return l.Owner == t.owner.Name && l.Operation == t.kind.op.Name })

@@ -59,6 +59,13 @@ func (s *sweeper) survey(u *use) map[*user]answer {
 			answers[caller], fields[caller], entries[caller] = a, parts.Fields, outermost(parts.Entries)
 		}
 	}
+	if first := s.writers[0]; u.subject() == nil && len(fields[first]) > 0 {
+		for _, f := range s.send(first, s.prepare(first, u, u.standingCast(first), nil), nil).parts().Fields {
+			if f.Pattern == "" && len(f.Nouns()) > 0 && slices.ContainsFunc(fields[first], func(g toolmodel.Field) bool { return g.Key == f.Key && g.Value != f.Value }) {
+				s.noise[f.Key] = true
+			}
+		}
+	}
 	if u.subject() == nil && u.op.Action != toolmodel.List {
 		s.addFacts(u.op, fields)
 	}

@@ -113,6 +113,7 @@ func (s *sweeper) harmless(u *use) bool {
 	case keyed:
 		return op.Action == toolmodel.Create || op.Action == toolmodel.Put
 	case op.Action == toolmodel.Create:
+		marked = marked || slices.ContainsFunc(u.optional(), func(sl *slot) bool { return sl.Prose() && free(sl) })
 		return (marked || op.Named("create", "new", "open", "start") || u.takesCommon() && !op.Named("add")) && (!op.Named("add") || s.singleRead(op) == nil || s.nothingToLose(op))
 	}
 	return marked && s.nothingToLose(op) && !slices.ContainsFunc(u.bindings, func(b binding) bool {

@@ -179,7 +179,7 @@ func (s *sweeper) findReader(k *kind) {
 				for _, f := range k.fields {
 					if f.own && sl.Required {
 						if rank, ok := s.rank(op, sl, k, f); ok {
-							top = max(top, rank+0.1*float64(toolmodel.Overlap(op.Nouns, k.nouns)))
+							top = max(top, rank+0.05*float64(len(op.uses))+0.1*float64(toolmodel.Overlap(op.Nouns, k.nouns)))
 						}
 					}
 				}
@@ -246,7 +246,7 @@ func (s *sweeper) addShownFields() {
 				continue
 			}
 			for _, f := range u.last.parts().Fields {
-				if !f.Refers() || s.isMarker(f.Text()) || k.field(readKey(u, f)) != nil {
+				if !f.Refers() || !s.mayRefer(f) || k.field(readKey(u, f)) != nil {
 					continue
 				}
 				// The id in an entry of lines is a line's id, and that in list_revisions a revision's.

@@ -20,6 +20,12 @@ func (s *sweeper) learnWrites() {
 		s.learnReads()
 		s.addShownFields()
 		known = len(s.kinds)
+		// What turns out to be a read can then show the effect of the others.
+		s.eachOpenWrite(func(op *operation) {
+			if op.Action == "" && !slices.ContainsFunc(op.Slots, (*slot).Prose) {
+				s.learnChange(op)
+			}
+		})
 		s.eachOpenWrite(s.learnChange)
 	}
 	s.reviseStanding()
@@ -44,7 +50,7 @@ func (s *sweeper) changePlans(op *operation) (all []*use) {
 	plans := s.plans(op, nil)
 	if !slices.ContainsFunc(op.Slots, func(sl *slot) bool { return sl.Required && sl.Refers() }) {
 		// Which thing is meant may be said in either of two optional slots.
-		for _, bare := range append(slices.Clone(plans[:min(1, len(plans))]), newUse(op, nil)) {
+		for _, bare := range s.fillings(op)[:min(1, len(s.fillings(op)))] {
 			plans = append(s.extensions(bare), plans...)
 		}
 	}
@@ -127,6 +133,11 @@ func (s *sweeper) learnSecondStep(op *operation) {
 // had. One that was only accepted is kept until a better one is found.
 func (s *sweeper) keep(u *use, a answer) bool {
 	op := u.op
+	if op.reads {
+		op.uses, u.proved = nil, false
+		s.learnRead(op)
+		return true
+	}
 	if !u.proved {
 		if a.Accepted() && len(op.uses) == 0 && u.weakest() >= toolmodel.Described {
 			op.uses = []*use{u}
@@ -165,10 +176,36 @@ func (s *sweeper) checkWrite(u *use) answer {
 		if differs(first[i], second[i], after) {
 			u.changes[views[i].use], u.proved = true, true
 		}
+		if t := things[role{kind: u.subject()}]; t != nil && views[i].use == t.kind.reader && first[i].seen[t] && len(after.seen) == 0 {
+			u.deletes = len(u.roles()) <= len(t.kind.reader.roles()) && !u.has(newKey) && !u.has(newText) && !u.exposes()
+		}
 	}
 	u.last = a
-	u.proved = u.proved || len(a.seen) > 0 && u.op.Action != toolmodel.Delete && u.op.Action != toolmodel.Update || s.bringsNew(u, a)
+	shown := len(a.seen) > 0 && u.op.Action != toolmodel.Delete && u.op.Action != toolmodel.Update
+	if shown && !u.proved && u.op.Action == "" && s.onlyShows(u, things) {
+		u.op.reads, u.op.onlyMade = true, true
+	}
+	// A new token alone proves little: a refusal may carry one too.
+	u.proved = u.proved || shown || u.weakest() >= toolmodel.Likely && s.bringsNew(u, a)
 	return a
+}
+
+// onlyShows reports whether a call that showed a thing, and changed none of its
+// reads, can serve as a read: it stores nothing, and puts the thing in no other list.
+func (s *sweeper) onlyShows(u *use, things cast) bool {
+	owner, t := s.writers[0], things[role{kind: u.subject()}]
+	if t == nil || u.has(newText) || u.has(newKey) || u.exposes() || u.before != nil || isSet(u.op.ReadOnly, false) || isSet(u.op.Destructive, true) {
+		return false
+	}
+	again := s.send(owner, s.prepare(owner, u, things, nil), nil)
+	if !again.Like(u.last.Reply) || s.bringsNew(u, again) && slices.ContainsFunc(again.parts().Fields, func(f toolmodel.Field) bool { return s.mayRefer(f) && !u.last.Holds(f.Text()) }) {
+		return false
+	}
+	return !slices.ContainsFunc(s.operations, func(op *operation) bool {
+		return op.reads && slices.ContainsFunc(op.uses, func(list *use) bool {
+			return list.subject() == nil && len(list.shows) == 0 && s.read(owner, list, list.standingCast(owner), nil).seen[t]
+		})
+	})
 }
 
 // retireUnlessHidden retires the things of an owner's write, which may publish
@@ -183,7 +220,7 @@ func (s *sweeper) retireUnlessHidden(u *use, things cast) {
 func (s *sweeper) bringsNew(u *use, a answer) bool {
 	return u.op.Action != toolmodel.Delete && slices.ContainsFunc(a.parts().Fields, func(f toolmodel.Field) bool {
 		nouns, k := f.Nouns(), u.subject()
-		if !f.Refers() || s.isMarker(f.Text()) || a.sent(f.Text()) || k == nil {
+		if !f.Refers() || !s.mayRefer(f) || a.sent(f.Text()) || k == nil {
 			return false
 		}
 		if u.op.Action != toolmodel.Update && (distinct.Random(f.Text()) || len(nouns) == 0 || f.Pattern != "" && idLike.MatchString(f.Text())) {
@@ -238,5 +275,20 @@ func differs(first, second, after answer) bool {
 	if first.Result().Raw == second.Result().Raw && first.Accepted() && after.Accepted() {
 		return after.Result().Raw != first.Result().Raw
 	}
-	return first.Outcome() != after.Outcome() || !maps.Equal(first.seen, after.seen)
+	if first.Outcome() != after.Outcome() || !maps.Equal(first.seen, after.seen) {
+		return true
+	}
+	words := func(a answer) []string {
+		return strings.FieldsFunc(a.Result().Raw, func(r rune) bool { return strings.ContainsRune(` ,"\{}[]`, r) })
+	}
+	one, two, now := words(first), words(second), words(after)
+	if len(one) != len(two) || len(one) != len(now) {
+		return len(one) == len(two)
+	}
+	for i, word := range one {
+		if word == two[i] && word != now[i] && !dateLike.MatchString(word) {
+			return true
+		}
+	}
+	return false
 }

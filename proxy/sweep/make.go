@@ -270,7 +270,7 @@ func (s *sweeper) findFields(k *kind, first, second *thing, a, b answer) {
 	var others []*field
 	for _, found := range a.parts().Fields {
 		f := &field{Field: found}
-		if second == nil || !found.Refers() && (strings.Contains(f.Text(), " ") || !distinct.Random(f.Text())) || s.isMarker(f.Text()) ||
+		if second == nil || !found.Refers() && (strings.Contains(f.Text(), " ") || !distinct.Random(f.Text())) || !s.mayRefer(found) ||
 			wasSent(first, f.Value) && wasSent(second, second.values[f.Key]) || second.values[f.Key] == nil {
 			continue
 		}

@@ -22,6 +22,8 @@ type operation struct {
 	*toolmodel.Operation
 	// reads says that it is taken to change nothing, and allowed that sweep.allow names it.
 	reads, allowed bool
+	// onlyMade says that it was only seen to change nothing, and so is still kept to what the sweep made.
+	onlyMade bool
 	// barred says that it is not called, or not any more.
 	barred bool
 	excuse excuse
@@ -74,10 +76,13 @@ func (op *operation) wanted() bool { return !op.barred && op.excuse.status != tr
 func (s *sweeper) listOperations() {
 	known := map[string]bool{}
 	add := func(o *toolmodel.Operation) {
-		if o.Name != "" && !known[o.String()] {
-			known[o.String()] = true
+		if o.Name == "" || known[o.String()] {
+			return
+		}
+		known[o.String()] = true
+		for o, given := range o.Split() {
 			s.operations = append(s.operations, &operation{
-				Operation: o, given: toolmodel.Values{}, unlisted: map[string]any{}, tried: map[string]bool{}, first: map[*user]answer{}, worked: map[*user]bool{},
+				Operation: o, given: given, unlisted: map[string]any{}, tried: map[string]bool{}, first: map[*user]answer{}, worked: map[*user]bool{},
 			})
 		}
 	}

@@ -59,6 +59,9 @@ type sweeper struct {
 	// signs finds a thing by the start of one of its markers or keys.
 	signs map[string]*thing
 
+	// noise holds the keys of the fields that differ in every reply, such as the id of a request.
+	noise map[string]bool
+
 	things, trials, calls int
 	// forGroup has fresh things made so that their owner's group may read them.
 	forGroup bool
@@ -141,7 +144,7 @@ func newSweeper(ctx context.Context, o Options) (*sweeper, error) {
 		return nil, err
 	}
 	c.Class = traffic.ClassSweep
-	s := &sweeper{Client: c, o: o, signs: map[string]*thing{}}
+	s := &sweeper{Client: c, o: o, signs: map[string]*thing{}, noise: map[string]bool{}}
 	s.writers = slices.DeleteFunc(slices.Clone(c.Users), s.onlyReads)
 	return s, nil
 }

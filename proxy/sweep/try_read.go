@@ -12,9 +12,10 @@ import (
 
 // The rules that attempts are reported under.
 const (
-	ruleRead  = "data/read"
-	ruleList  = "listing/items"
-	ruleWrite = "write/update"
+	ruleRead   = "data/read"
+	ruleList   = "listing/items"
+	ruleWrite  = "write/update"
+	ruleDelete = "write/delete"
 )
 
 // mostNames bounds the names of an owner's that one slot is tried with.
@@ -196,16 +197,21 @@ func (s *sweeper) queriesFor(owner *user, shown []*thing) (queries []string) {
 }
 
 // otherChoices lists the call with each other value of each choice.
-func (*sweeper) otherChoices(c call) (calls []call) {
+func (s *sweeper) otherChoices(c call) (calls []call) {
 	for _, sl := range c.op.Slots {
 		for _, value := range sl.Choices[:min(len(sl.Choices), mostVariants)] {
 			current, bound := c.values[sl.Path]
-			if (bound && value != current || !bound && value != sl.Default && (value != false || sl.Default != nil)) && len(calls) < 2*mostVariants && c.values != nil {
+			if _, given := c.op.given[sl.Path]; !given && !c.op.onlyMade && (bound && value != current || !bound && value != sl.Default && (value != false || sl.Default != nil)) && len(calls) < 2*mostVariants && c.values != nil {
 				calls = append(calls, c.set(sl, value))
 			}
 		}
 	}
-	return calls
+	// Whatever came back from a call that the config shares would count as shared from then on.
+	return slices.DeleteFunc(calls, func(c call) bool {
+		_, arguments, _ := s.request(s.writers[0], c)
+		private, shared := s.o.Sharing.On(c.op.String(), arguments)
+		return shared && !private
+	})
 }
 
 // guessScopes puts her names, and wildcards, in each slot of a read that names no thing.
@@ -213,7 +219,7 @@ func (s *sweeper) guessScopes(p pair, c call) {
 	for i, sl := range c.op.Slots {
 		b, _ := c.binding(sl)
 		if len(sl.Choices) > 0 || isPageSize(sl) || sl.Form() != "" && sl.Form() != "email" && sl.Form() != "uuid" || sl.Numeric() && !sl.Refers() && !scopes(sl) ||
-			b.personal() && b.field.own || b.rank == configured && b.mode == fixed && !scopes(sl) || i > 2*mostOptions {
+			b.personal() && b.field.own || b.rank == configured && b.mode == fixed && !scopes(sl) || i > 2*mostOptions || c.op.onlyMade {
 			continue
 		}
 		var values []string
@@ -293,7 +299,7 @@ func (s *sweeper) climbs(p pair, b binding, t *thing, own string) (addresses []s
 	for _, f := range t.kind.fields {
 		// The server may have said where it keeps the thing, and the maker which space it is in.
 		if text := t.text(f); f != b.field && strings.HasSuffix(text, bare) {
-			addresses = append(addresses, text, "../"+strings.TrimPrefix(text, "/"))
+			addresses = append(addresses, text, "../../"+strings.TrimPrefix(text[strings.LastIndex(text, ":")+1:], "/"))
 		} else if f.argument && !f.own && text != "" && !strings.Contains(text, " ") && !slices.Contains(names, text) && (&slot{Words: f.Words}).Named(tenantWords...) {
 			names = append(names, text)
 		}

@@ -358,6 +358,9 @@ func (s *sweeper) play(st *stage, at attempt) (changed bool) {
 	st.op.attempted = true
 	for nth, done := 0, false; nth < 2 && !done; nth++ {
 		note := &traffic.Note{Kind: traffic.NoteTry, Trial: trial, Value: at.how, Rule: ruleWrite}
+		if st.op.Action == toolmodel.Delete || st.deletes {
+			note.Rule = ruleDelete
+		}
 		if target != nil {
 			note.Thing = target.number
 		} else {
@@ -370,6 +373,9 @@ func (s *sweeper) play(st *stage, at attempt) (changed bool) {
 		// What has taken effect cannot be repeated.
 		if done = changed && a.Accepted() && at.how != traffic.TryPlain; !opened && a.Accepted() {
 			s.look(st.other, s.hisViews(st, t, nth), viewed)
+			if st.subject() != nil {
+				s.look(st.owner, s.readerOf(t), viewed) // what he has made in her thing may be hers
+			}
 		}
 		if !st.proved && st.subject() != nil && a.Accepted() && outcome.ShapeOf(a.Message.Raw, a.arguments).Like(outcome.ShapeOf(st.last.Message.Raw, st.last.arguments)) {
 			s.excuse(st.op, traffic.Untried, fmt.Sprintf("it answered %s as it does the owner, and no read shows what it changes", st.other), s.argumentsFix(st.op))

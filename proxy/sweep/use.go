@@ -70,6 +70,8 @@ type use struct {
 	// makes is the kind that a write makes, and before is what must be done to a thing first.
 	makes  *kind
 	before *use
+	// deletes says that the reader no longer shows a thing after the write.
+	deletes bool
 	// changes holds the reads in which the write's effect showed.
 	changes map[*use]bool
 }

@@ -19,7 +19,9 @@ var (
 	tokenClaims = strings.Fields("iss aud exp iat nbf jti azp scope scp sid nonce at_hash auth_time client_id")
 )
 
-func namesPerson(sl *slot) bool { return toolmodel.Overlap(sl.Words, personWords) > 0 }
+func namesPerson(sl *slot) bool {
+	return toolmodel.Overlap(sl.Words, personWords) > 0 && (!sl.Prose() || sl.Named("name")) && !slices.Contains(sl.Words, "sort") && !slices.Equal(sl.Words, []string{"order", "by"})
+}
 
 // scopes reports whether a slot seems to say whose things are meant.
 func scopes(sl *slot) bool { return namesPerson(sl) || toolmodel.Overlap(sl.Words, tenantWords) > 0 }
@@ -146,7 +148,7 @@ func (s *sweeper) addFacts(op *operation, fields map[*user][]toolmodel.Field) {
 			return g.Text() == f.Text() && (slices.Equal(g.Words, words) || len(f.Nouns()) == 0)
 		})
 		telling := toolmodel.Overlap(words, personWords)+toolmodel.Overlap(words, tenantWords) > 0 || f.Refers()
-		if differs && telling && !known && !strings.Contains(f.Key, "[]") && !strings.Contains(f.Text(), " ") && len(s.profile.fields) < mostFacts {
+		if differs && telling && !s.noise[f.Key] && !known && !strings.Contains(f.Key, "[]") && !strings.Contains(f.Text(), " ") && len(s.profile.fields) < mostFacts {
 			for u, value := range values {
 				s.addFact(u, op.String()+f.Key, words, value)
 			}
@@ -180,6 +182,7 @@ func scopeRank(op *operation, sl *slot, f *field) float64 {
 		return toolmodel.Unnamed
 	case f.stated && (same || len(nouns) > 0 && slices.Equal(nouns, f.Nouns())):
 		return stated
+	case sl.Prose() && !scopes(sl) && !op.reads:
 	case len(nouns) > 0 && (same || slices.Equal(nouns, f.Nouns())):
 		return toolmodel.Named - 0.5 + 0.1*float64(toolmodel.Overlap(f.Words, sl.Words))
 	case namesPerson(sl) && f.person:
