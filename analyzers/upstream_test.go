@@ -175,7 +175,6 @@ func TestGradesWhatFailsOnAReply(t *testing.T) {
 	}
 	tools := func(his map[string]*traffic.Credential, names ...string) func(*script) {
 		return func(s *script) {
-			s.connect(keyA, keyB)
 			s.rpc(keyA, "tools/list", "{}", `{"tools":[{"name":"good"},{"name":"broken"}]}`)
 			s.probing("delegation", func() {
 				for _, name := range names {

@@ -309,6 +309,8 @@ func (w *Wire) finish(c *Call) {
 	if c.Outcome == outcome.Accepted {
 		a.Users.admit(c.User, c.Event.Caller)
 		a.learnOperation(c)
+	} else if u := a.Replies.Behind(c); u != nil && u.Account.Known() && u.Account == c.User && u.Status/100 == 2 {
+		a.Users.admit(c.User, c.Event.Caller) // the server acted as her, and only then failed
 	} else if c.User.Known() && c.User.Accepted == 0 {
 		c.User.TurnedAway, c.User.Refused = c.Fate(), c.Outcome == outcome.Refused
 	}

@@ -52,7 +52,7 @@ func (all unusableReplies) reasons() (list []Reason) {
 			continue
 		}
 		if names[r.cause] = append(names[r.cause], r.from.What); len(names[r.cause]) == 1 {
-			list = append(list, Reason{Cause: r.cause, Fix: r.fix, Affects: []string{"cache/shared"}})
+			list = append(list, Reason{Cause: r.cause, Fix: r.fix, Affects: []string{"data/read"}})
 		}
 	}
 	for i, r := range list {
