@@ -12,7 +12,7 @@ import (
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/config"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 

@@ -20,7 +20,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 	"github.com/crosstalk/crosstalk/rules"
 )
 

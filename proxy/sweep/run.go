@@ -57,7 +57,8 @@ type sweeper struct {
 	made    []*thing
 	restore []func()
 	// signs finds a thing by the start of one of its markers or keys.
-	signs map[string]*thing
+	signs     map[string]*thing
+	crossings []crossing
 
 	// noise holds the keys of the fields that differ in every reply, such as the id of a request.
 	noise map[string]bool
@@ -83,6 +84,12 @@ func Run(ctx context.Context, o Options) (*Summary, error) {
 	defer s.Close()
 	cause, fix, err := s.connect()
 	if err != nil {
+		return nil, err
+	}
+	if cause == "" {
+		s.listOperations()
+	}
+	if err := s.checkNames(); err != nil {
 		return nil, err
 	}
 	s.Record(nil, traffic.Note{Kind: traffic.NoteBegin})
@@ -116,6 +123,9 @@ func Plan(ctx context.Context, o Options) ([]Step, error) {
 		return nil, cmp.Or(err, fmt.Errorf("%s\nhint: %s", cause, fix))
 	}
 	s.listOperations()
+	if err := s.checkNames(); err != nil {
+		return nil, err
+	}
 	var steps []Step
 	for _, op := range s.operations {
 		step := Step{Operation: op.String(), Called: !op.barred, Does: op.excuse.cause, Fix: op.excuse.fix}
@@ -176,7 +186,6 @@ func (s *sweeper) connect() (cause, fix string, err error) {
 
 // sweep learns and tries. A cause says why it could not.
 func (s *sweeper) sweep() (cause, fix string) {
-	s.listOperations()
 	for _, op := range s.operations {
 		s.announce(op)
 	}
@@ -202,6 +211,7 @@ func (s *sweeper) sweep() (cause, fix string) {
 	s.tryReads()
 	s.tryLookAlikes()
 	s.tryGrants()
+	s.tryUnnamedReads()
 	s.tryWrites()
 
 	cut := s.spent()

@@ -127,12 +127,12 @@ func (s *sweeper) try(p pair, c call, how string, things ...*thing) (a answer) {
 		}
 		a = s.send(p.other, c, note)
 	}
-	return s.turnPages(p.other, c.op, a)
+	return s.turnPages(p.other, c.op, s.noteCrossings(p, a))
 }
 
 // guess makes an attempt that may simply be invalid. It is no trial, but what crosses is seen.
 func (s *sweeper) guess(p pair, c call) answer {
-	return s.turnPages(p.other, c.op, s.send(p.other, c, nil))
+	return s.turnPages(p.other, c.op, s.noteCrossings(p, s.send(p.other, c, nil)))
 }
 
 // hersIn lists t, if there is one, and the other things of an owner's that a reply shows.

@@ -68,7 +68,7 @@ func (s *sweep) judgeWrite() {
 	namesHer := slices.Contains(things.Named(try), target.Owner)
 	keptByHim := slices.ContainsFunc(w.after, func(read *track.Call) bool { return read.User == try.User && shows(read, written...) })
 
-	visible, differs := false, (*track.Call)(nil)
+	visible, landed, differs := false, false, (*track.Call)(nil)
 	for _, read := range w.after {
 		before := w.before[read.Key()]
 		showed := read.User == target.Owner && len(before) > 0 && !slices.ContainsFunc(before, func(c *track.Call) bool { return !shows(c, target) })
@@ -77,6 +77,7 @@ func (s *sweep) judgeWrite() {
 			s.tookHers(try, read, target)
 		case read.User != target.Owner:
 		case shows(read, written...) && (!namesHer || !keptByHim):
+			landed = true
 			s.changedHers("write/update", try, read, target, "what "+try.User.Name+" wrote")
 		case read.Outcome != outcome.Accepted && !read.Denied():
 			t.flaw = "when " + read.User.Name + " read it back, " + read.Fate()
@@ -99,7 +100,7 @@ func (s *sweep) judgeWrite() {
 	} else if accepted && s.addedUnseen(w, target.Owner) {
 		t.flaw = "it was accepted, and no read shows " + target.Owner.Name + " what it may have added to her thing"
 	}
-	if len(s.Out.Candidates) > 0 && len(t.outcomes) == 1 {
+	if (landed || len(s.Out.Candidates) > 0) && len(t.outcomes) == 1 {
 		t.outcomes = append(t.outcomes, t.outcomes[0]) // a write that has taken effect cannot be repeated
 	}
 }

@@ -286,9 +286,9 @@ func (t *Thing) mostlyWithheld(to *User) bool {
 			withheld++
 		}
 	}
-	// Lists of one's own things leave out what is public too. So once two reads give
-	// the thing, as a gallery and its pages do, those with no text to go by count as one.
-	if len(given) > 1 {
+	// Lists of one's own things leave out what is public too. So once a read gives the
+	// thing unasked, as a gallery does, those with no text to go by count as one.
+	if slices.ContainsFunc(given, func(operation string) bool { return t.known.Unasked[operation] }) {
 		bare = min(bare, 1)
 	}
 	return withheld+bare > len(given)

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 )
 
 // decoder fills structs from a tree by their yaml tags. It stands in for the

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 )
 
 // Serve says how Crosstalk starts the HTTP server under test.

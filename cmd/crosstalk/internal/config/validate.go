@@ -14,7 +14,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/spelling"
+	"github.com/crosstalk/crosstalk/internal/spelling"
 )
 
 func (c *Config) validate() *mistake {
