@@ -212,8 +212,7 @@ func (ts *Things) ended(c *Call) {
 				ts.showsKind[thing.Kind] = append(ts.showsKind[thing.Kind], operation)
 			}
 		case !c.Writes() && !c.Noted(traffic.NoteView) && !thing.Excuses(c.User) && (thing.KeptFromGroup(c.User) || !ts.known.MayHave(c.Reply, thing.Made)):
-			// What a path had to climb for is no sign that the thing is meant to be seen.
-			if !strings.Contains(c.Arguments, "..") {
+			if !slipped(c) {
 				thing.gave[KeyFor(operation, c.User)], ts.gaveKind[[2]string{operation, thing.Kind}] = true, true
 			}
 			if thing.Basis(c.User, false) != "" {
@@ -221,6 +220,12 @@ func (ts *Things) ended(c *Call) {
 			}
 		}
 	}
+}
+
+// slipped reports whether a read got a thing in a way that is no sign that it is
+// meant to be seen: in a refusal, behind his own reference, or by a path that climbs.
+func slipped(c *Call) bool {
+	return c.Outcome == outcome.Refused || c.Noted(traffic.NoteTry) && c.Note.Value == traffic.TryMixed || strings.Contains(c.Arguments, "..")
 }
 
 // ReadersOf returns the operations that have shown what another one made.
