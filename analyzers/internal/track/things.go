@@ -2,6 +2,7 @@ package track
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 
@@ -212,7 +213,7 @@ func (ts *Things) ended(c *Call) {
 				ts.showsKind[thing.Kind] = append(ts.showsKind[thing.Kind], operation)
 			}
 		case !c.Writes() && !c.Noted(traffic.NoteView) && !thing.Excuses(c.User) && (thing.KeptFromGroup(c.User) || !ts.known.MayHave(c.Reply, thing.Made)):
-			if !slipped(c) {
+			if !ts.slipped(c) {
 				thing.gave[KeyFor(operation, c.User)], ts.gaveKind[[2]string{operation, thing.Kind}] = true, true
 			}
 			if thing.Basis(c.User, false) != "" {
@@ -224,8 +225,9 @@ func (ts *Things) ended(c *Call) {
 
 // slipped reports whether a read got a thing in a way that is no sign that it is
 // meant to be seen: in a refusal, behind his own reference, or by a path that climbs.
-func slipped(c *Call) bool {
-	return c.Outcome == outcome.Refused || c.Noted(traffic.NoteTry) && c.Note.Value == traffic.TryMixed || strings.Contains(c.Arguments, "..")
+func (ts *Things) slipped(c *Call) bool {
+	mixed := c.Noted(traffic.NoteTry) && c.Note.Value == traffic.TryMixed || c.Note == nil && len(c.Borrowed) > 0 && len(ts.In(c)) > 0
+	return mixed || c.Outcome == outcome.Refused || strings.Contains(c.Arguments, "..")
 }
 
 // ReadersOf returns the operations that have shown what another one made.
@@ -278,13 +280,17 @@ func (t *Thing) mostlyWithheld(to *User) bool {
 			withheld++
 		}
 	}
-	for operation := range t.shownBy {
+	readers, since := slices.Collect(maps.Keys(t.shownBy)), t.Seq
+	if !slices.ContainsFunc(readers, func(operation string) bool { return operation != t.Kind }) {
+		readers, since = t.known.showsKind[t.Kind], 1 // she has not read this one, so others of its kind speak for it
+	}
+	for _, operation := range readers {
 		key := KeyFor(operation, to)
 		switch _, tried := t.gave[key]; {
 		case tried:
 		case t.known.gaveKind[[2]string{operation, t.Kind}]:
 			given = append(given, operation)
-		case t.known.plain[key].seq < t.Seq:
+		case t.known.plain[key].seq < since:
 		case t.known.plain[key].bare:
 			bare++
 		default:
