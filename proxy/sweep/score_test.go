@@ -34,14 +34,16 @@ type scoreMode struct {
 	percent    int
 }
 
-// TestScore sweeps each practice application, correct and with each fault. With
-// -v it gives the figures and explains the misses. For one sweep and its capture:
+// scoreSample holds the faults that every run of the tests must catch.
+var scoreSample = []string{"merge-any-duplicate", "export-climbs", "invoice-cache"}
+
+// TestScore sweeps each practice application, correct and with a fault. SCORE=1
+// sweeps every fault, which takes minutes; -v then gives the figures and explains
+// the misses. For one sweep and its capture:
 //
-//	go test ./proxy/sweep -run TestScore/policy/crm/any-history -v -artifacts
+//	SCORE=1 go test ./proxy/sweep -run TestScore/policy/crm/any-history -v -artifacts
 func TestScore(t *testing.T) {
-	if os.Getenv("SCORE") == "" {
-		t.Skip("the figures do not hold yet; set SCORE=1 to see them")
-	}
+	whole := os.Getenv("SCORE") != ""
 	keys := t.TempDir()
 	scoreMust(login.Start(login.Options{KeyDir: keys}))(t).Close()
 	for _, mode := range []scoreMode{{"policy", true, 90}, {"bare", false, 75}} {
@@ -57,6 +59,10 @@ func TestScore(t *testing.T) {
 					}
 				})
 				for _, fault := range app.Faults {
+					sampled := mode.configured && slices.Contains(scoreSample, fault.Name)
+					if !whole && !sampled {
+						continue
+					}
 					t.Run(app.Name+"/"+fault.Name, func(t *testing.T) {
 						t.Parallel()
 						r := scoreSweep(t, keys, mode, app, fault.Name)
@@ -65,6 +71,9 @@ func TestScore(t *testing.T) {
 						})
 						if !caught {
 							t.Logf("missed in %s: %s\n%s", fault.Operation, fault.Story, scoreExplain(r))
+						}
+						if sampled && !caught {
+							t.Error("a fault of the sample was missed")
 						}
 						tally.add(fault, caught, r)
 					})
