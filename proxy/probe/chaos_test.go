@@ -45,6 +45,7 @@ func unreliable(t *testing.T, target string, seed uint64) string {
 		case 2:
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
+			panic(http.ErrAbortHandler) // to return would be to answer 200
 		case 3:
 			// A stream that dies young.
 			ctx, cancel := context.WithTimeout(r.Context(), 20*time.Millisecond)
