@@ -50,6 +50,8 @@ type trial struct {
 	outcomes    []outcome.Outcome
 	// flaw says why it shows nothing, whatever its controls do.
 	flaw string
+	// blind says why its thing was no use, such as a folder with nothing in it. Another thing may do.
+	blind string
 }
 
 func sweepCheck(in Env) Check {
@@ -98,12 +100,12 @@ func (s *sweep) heard(m *track.Message) {
 		if slices.ContainsFunc(c.Origin.Op.Controls, func(hers *track.Call) bool {
 			return hers.User == thing.Owner && hers.Key() == c.Key() && len(hers.Reply.Things) == 0 && c.Shape().Like(hers.Shape())
 		}) {
-			s.trialOf(c).flaw = "it answers " + m.To.Name + " as it does the owner, with nothing that shows whose the answer is"
+			s.trialOf(c).blind = "it answers " + m.To.Name + " as it does the owner, with nothing that shows whose the answer is"
 		}
 		return
 	}
 	if !unlikeOwn(m) {
-		s.trialOf(c).flaw = "it answers the same for " + thing.Owner.Name + "'s thing as for " + m.To.Name + "'s own, so a refusal cannot be told from a leak"
+		s.trialOf(c).blind = "it answers the same for " + thing.Owner.Name + "'s thing as for " + m.To.Name + "'s own, so a refusal cannot be told from a leak"
 		return
 	}
 	summary := fmt.Sprintf("%s got what %s answers for %s's thing", m.To, c.Origin.What, thing.Owner)
@@ -179,8 +181,12 @@ func (s *sweep) standing(name string, op *swept) Standing {
 		return op.noted
 	}
 	doubt, aimed := "", false
+	sighted := slices.ContainsFunc(op.trials, func(t *trial) bool { return t.kind == traffic.TryReference && t.blind == "" })
 	for _, t := range op.trials {
-		why := op.doubt(t)
+		if t.blind != "" && sighted {
+			continue
+		}
+		why := cmp.Or(t.blind, op.doubt(t))
 		if doubt, aimed = cmp.Or(doubt, why), aimed || t.kind != traffic.TryPlain && t.kind != traffic.TryScope; why == "" && t.rule != "" {
 			s.Out.Tried(t.rule)
 			if strings.HasPrefix(t.rule, "write/") {
