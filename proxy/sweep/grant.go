@@ -80,7 +80,9 @@ func (s *sweeper) tryGrant(p pair, u *use, g Grant) {
 				c := s.prepare(p.other, read, read.standingCast(p.other), nil)
 				if about >= 0 {
 					c = s.prepare(p.owner, read, s.castAround(read, family[about]), nil)
-					s.send(p.owner, c, nil)
+					if len(s.send(p.owner, c, nil).seen) == 0 {
+						continue
+					}
 				}
 				if how == "" || !op.worked[p.other] {
 					s.guess(p, c)

@@ -127,7 +127,7 @@ func (s *sweeper) singleRead(op *operation) (read *operation) {
 	for _, other := range s.operations {
 		switch {
 		case other == op || toolmodel.Overlap(other.Nouns, op.Nouns) == 0:
-		case slices.ContainsFunc(other.Slots, func(sl *slot) bool { return sl.Required && sl.Refers() && !scopes(sl) }):
+		case slices.ContainsFunc(other.Slots, func(sl *slot) bool { return (sl.Required || other.Name == op.Name) && sl.Refers() && !scopes(sl) }):
 			if op.Action != toolmodel.Update && !op.Named("set") {
 				return nil
 			}
@@ -145,7 +145,13 @@ func (s *sweeper) nothingToLose(op *operation) bool {
 		var texts []string
 		for _, u := range s.writers {
 			if first, ok := read.first[u]; ok {
-				texts = append(texts, s.withoutNames(u, first.Result().Raw))
+				text := first.Result().Raw
+				for _, f := range first.parts().Fields {
+					if s.noise[f.Key] {
+						text = strings.ReplaceAll(text, f.Text(), "")
+					}
+				}
+				texts = append(texts, s.withoutNames(u, text))
 			}
 		}
 		return len(slices.Compact(texts)) <= 1

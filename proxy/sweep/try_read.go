@@ -242,8 +242,8 @@ func (s *sweeper) guessScopes(p pair, c call) {
 func (s *sweeper) tryReference(p pair, u *use, t *thing, variants bool) {
 	things := s.castAround(u, t)
 	a := s.read(p.owner, u, things, nil)
-	if !a.Accepted() {
-		return
+	if !a.Accepted() || !variants && u.proved && len(a.seen) == 0 && t.kind.origin == made {
+		return // also where there is nothing to withhold, as in an empty list of children
 	}
 	hers, his := s.prepare(p.owner, u, things, nil), s.prepare(p.other, u, u.standingCast(p.other), nil)
 	shown, how := hersIn(a, p.owner, t, 2*mostOptions), traffic.TryReference
