@@ -22,6 +22,9 @@ var (
 	sweepingWords = strings.Fields("all every except default switch current active primary password")
 )
 
+// shortestKey is the length below which a random key might be that of an older thing.
+const shortestKey = 8
+
 func isSet(hint *bool, to bool) bool { return hint != nil && *hint == to }
 
 // admit decides whether an operation may be called, and whether as a read.
@@ -89,6 +92,8 @@ func (s *sweeper) harmless(u *use) bool {
 		switch {
 		case b.aims():
 			aimed = true
+		case b.mode == newKey && op.Action != toolmodel.Create && len(b.slot.Shape(freshName())) < shortestKey && !op.allowed:
+			return false
 		case b.mode == newKey:
 			keyed = true
 		case b.mode == newText:

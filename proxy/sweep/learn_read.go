@@ -179,10 +179,13 @@ func (s *sweeper) findReader(k *kind) {
 				for _, f := range k.fields {
 					if f.own && sl.Required {
 						if rank, ok := s.rank(op, sl, k, f); ok {
-							top = max(top, rank+0.05*float64(len(op.uses))+0.1*float64(toolmodel.Overlap(op.Nouns, k.nouns)))
+							top = max(top, rank+0.1*float64(toolmodel.Overlap(op.Nouns, k.nouns)))
 						}
 					}
 				}
+			}
+			if top >= 0 && slices.ContainsFunc(s.kinds, func(other *kind) bool { return other.reader != nil && other.reader.op == op }) {
+				top += 0.05 // a copy is best read as its original is
 			}
 			return top
 		}) {

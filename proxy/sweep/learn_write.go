@@ -66,7 +66,7 @@ func (s *sweeper) changePlans(op *operation) (all []*use) {
 		all = append(all, dressed...)
 		for _, sl := range plan.optional() {
 			values := s.choices(op, sl)
-			if len(values) == 0 && !free(sl) && !sl.Refers() && !scopes(sl) {
+			if len(values) == 0 && !free(sl) && !sl.Refers() && !scopes(sl) && !s.namesThing(sl) {
 				values = []any{sl.Sample(1)}
 			}
 			for _, value := range values[:min(2, len(values))] {

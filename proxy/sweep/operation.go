@@ -259,7 +259,9 @@ func (s *sweeper) explain(op *operation, cut bool) {
 func (*sweeper) argumentsFix(op *operation) string {
 	var names []string
 	for _, sl := range op.Slots {
-		if name, _, _ := strings.Cut(strings.ReplaceAll(sl.Path, "[", "."), "."); sl.Required && !slices.Contains(names, name+": ...") {
+		// A server may need an argument that its schema calls optional, and say so.
+		needed := sl.Required || len(sl.Words) > 0 && toolmodel.Overlap(sl.Words, toolmodel.Words(op.problem)) == len(sl.Words)
+		if name, _, _ := strings.Cut(strings.ReplaceAll(sl.Path, "[", "."), "."); needed && !slices.Contains(names, name+": ...") {
 			names = append(names, name+": ...")
 		}
 	}
