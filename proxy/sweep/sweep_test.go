@@ -17,9 +17,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/internal/practice/apps"
 	"github.com/crosstalk/crosstalk/proxy/probe"
 	"github.com/crosstalk/crosstalk/proxy/sweep"
 	"github.com/crosstalk/crosstalk/rules"
+	"github.com/crosstalk/crosstalk/upstream/login"
 )
 
 var allPrivate = rules.Sharing{Default: "private"}
@@ -305,6 +307,25 @@ func BenchmarkSweep(b *testing.B) {
 				r.wantVerdict(analyzers.OK)
 				b.ReportMetric(float64(r.Calls), "calls/op")
 			}
+		})
+	}
+}
+
+// Each of these needs more than two tokens: a viewer, sweep.grants, or the login server.
+func TestRolesGrantsAndLookAlikes(t *testing.T) {
+	keys := t.TempDir()
+	scoreMust(login.Start(login.Options{KeyDir: keys}))(t).Close()
+	for _, kind := range []apps.Kind{apps.Role, apps.Grant, apps.LookAlike} {
+		t.Run(string(kind), func(t *testing.T) {
+			t.Parallel()
+			for _, app := range apps.All() {
+				if i := slices.IndexFunc(app.Faults, func(f apps.Fault) bool { return f.Kind == kind }); i >= 0 {
+					result := scoreSweep(t, keys, scoreMode{configured: true}, app, app.Faults[i].Name)
+					swept{Result: result, t: t}.wantStatus(app.Faults[i].Operation, "leak", "")
+					return
+				}
+			}
+			t.Error("no application has such a fault")
 		})
 	}
 }

@@ -39,6 +39,8 @@ type stage struct {
 	// aimedAt lists her things that the attempt may change, and views the reads of those.
 	aimedAt []*thing
 	views   []view
+	// thorough has him try all of those reads beforehand, since the attempt is known to change something.
+	thorough bool
 }
 
 // tryWrites tries every write as each other user, between controls.
@@ -262,6 +264,7 @@ func (s *sweeper) trial(p pair, u *use, at attempt) {
 	}
 	if st != nil && s.play(st, at) {
 		if st = s.setStage(p, u, at); st != nil {
+			st.thorough = true
 			s.play(st, at)
 		}
 	}
@@ -319,7 +322,7 @@ func (s *sweeper) play(st *stage, at attempt) (changed bool) {
 func (s *sweeper) tryViews(st *stage, answers []answer, target *thing) {
 	tried := 0
 	for i, v := range st.views {
-		if !answers[i].seen[target] || tried == 2 || !v.op.worked[st.other] {
+		if !answers[i].seen[target] || tried == 2 && !st.thorough || !v.op.worked[st.other] {
 			continue
 		}
 		if tried++; v.subject() == nil {

@@ -58,7 +58,13 @@ func (s *sweeper) viewsOf(things []*thing, write *use) []view {
 	if write != nil {
 		most = len(readers) + 2
 	}
-	return all[:min(len(all), most)]
+	kept := all[:min(len(all), most)]
+	// What arrives under a new key shows only in a list.
+	isList := func(v view) bool { return v.subject() == nil }
+	if i := slices.IndexFunc(all, isList); i >= len(kept) && (write == nil || write.has(newKey)) {
+		kept = append(kept, all[i])
+	}
+	return kept
 }
 
 // look makes each read as a user, with a note if one is given.
