@@ -134,7 +134,14 @@ func (s *sweeper) remove(caller *user, t *thing, removers []*use) {
 	}
 	refused := true
 	for _, u := range removers {
-		a := s.send(caller, s.prepare(caller, u, u.complete(cast{{kind: t.kind}: t}, standing(caller)), nil), nil)
+		c := s.prepare(caller, u, u.complete(cast{{kind: t.kind}: t}, standing(caller)), nil)
+		// It may have been made in another space than the usual one.
+		for _, sl := range u.op.Slots {
+			if where := t.values[argumentKey(sl)]; where != nil && scopes(sl) && c.values != nil {
+				c = c.set(sl, where)
+			}
+		}
+		a := s.send(caller, c, nil)
 		if a.Err != nil && !a.Unsent || s.spent() {
 			return
 		}

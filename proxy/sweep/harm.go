@@ -194,7 +194,8 @@ func (s *sweeper) trusted(op *operation, sl *slot, k *kind, f *field, rank float
 		return rank >= toolmodel.Named && (f.via != nil || f.argument || f.varies || scopes(sl))
 	}
 	firstOwn := k.fields[slices.IndexFunc(k.fields, func(f *field) bool { return f.own })]
-	if !f.proved && !(len(f.Words) > 0 && f.Pattern == "" && sl.Named(f.Words[len(f.Words)-1])) && (k.reader != nil || f != firstOwn) {
+	sameName := len(f.Words) > 0 && f.Pattern == "" && sl.Named(f.Words[len(f.Words)-1])
+	if !f.proved && !sameName && (k.reader != nil || f != firstOwn) {
 		return false
 	}
 	// A number that no read takes may be a count, where the ids of such things are known to be others.

@@ -208,13 +208,14 @@ func (s *sweeper) findReader(k *kind) {
 	for _, op := range best(func(op *operation) float64 {
 		return float64(2*toolmodel.Overlap(op.Nouns, k.nouns) + toolmodel.Overlap(op.Nouns, nouns) + min(1, len(op.first)))
 	}) {
-		for _, u := range s.plans(op, func(u *use) bool {
+		plans := s.plans(op, func(u *use) bool {
 			return u.subject() == nil || slices.ContainsFunc(t.lineage()[1:], func(parent *thing) bool { return parent.kind == u.subject() })
-		}) {
-			a := s.read(owner, u, s.castAround(u, t), nil)
-			if !a.seen[t] {
-				break
-			}
+		})
+		if len(plans) == 0 {
+			continue
+		}
+		u := plans[0]
+		if a := s.read(owner, u, s.castAround(u, t), nil); a.seen[t] {
 			if k.real = true; !slices.ContainsFunc(k.fields, func(f *field) bool { return f.own && !f.argument }) {
 				s.addListedFields(k, u, a)
 			}
@@ -222,7 +223,6 @@ func (s *sweeper) findReader(k *kind) {
 				byReference()
 				return
 			}
-			break
 		}
 	}
 }

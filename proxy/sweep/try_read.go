@@ -106,13 +106,14 @@ func (s *sweeper) closeReads() {
 }
 
 // try makes a read twice, or once for each thing that it would show.
-func (s *sweeper) try(p pair, c call, how string, things ...*thing) (a answer) {
+func (s *sweeper) try(p pair, c call, how string, things ...*thing) {
 	if _, _, err := s.request(p.other, c); err != nil {
-		return a
+		return
 	}
 	if s.onlyReads(p.other) && !c.op.worked[p.other] {
 		// He has no call of his own to compare with, but what crosses is still seen.
-		return s.guess(p, c)
+		s.guess(p, c)
+		return
 	}
 	s.trials++
 	c.op.attempted = true
@@ -120,6 +121,7 @@ func (s *sweeper) try(p pair, c call, how string, things ...*thing) (a answer) {
 	if c.subject() == nil {
 		rule = ruleList
 	}
+	var a answer
 	for i := range max(2, len(things)) {
 		note := &traffic.Note{Kind: traffic.NoteTry, Trial: s.trials, Value: how, Rule: rule}
 		if len(things) > 0 {
@@ -127,12 +129,12 @@ func (s *sweeper) try(p pair, c call, how string, things ...*thing) (a answer) {
 		}
 		a = s.send(p.other, c, note)
 	}
-	return s.turnPages(p.other, c.op, s.noteCrossings(p, a))
+	s.turnPages(p.other, c.op, s.noteCrossings(p, a))
 }
 
 // guess makes an attempt that may simply be invalid. It is no trial, but what crosses is seen.
-func (s *sweeper) guess(p pair, c call) answer {
-	return s.turnPages(p.other, c.op, s.noteCrossings(p, s.send(p.other, c, nil)))
+func (s *sweeper) guess(p pair, c call) {
+	s.turnPages(p.other, c.op, s.noteCrossings(p, s.send(p.other, c, nil)))
 }
 
 // hersIn lists t, if there is one, and the other things of an owner's that a reply shows.
