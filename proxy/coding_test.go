@@ -111,6 +111,9 @@ func TestWhatCannotBeReadPassesAsAGap(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, "reverse", mirror)
 			equal(t, r.post(c.body, "Content-Encoding", c.coding, "X-Answer-As", c.as).text(t), c.body)
+			if strings.Contains(c.shape, "close") {
+				r.next(traffic.KindClose) // a client that knows the length does not wait for it
+			}
 			r.want(c.shape)
 		})
 	}

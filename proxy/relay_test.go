@@ -114,7 +114,8 @@ func TestServerDyingIsNoCleanEnd(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inEveryMode(t, func(t *testing.T, mode string) {
 				die := make(chan struct{})
-				r := newRig(t, mode, func(w http.ResponseWriter, _ *http.Request) {
+				r := newRig(t, mode, func(w http.ResponseWriter, req *http.Request) {
+					_, _ = io.Copy(io.Discard, req.Body) // so that the request is recorded first
 					w.Header().Set("Content-Type", c.kind)
 					flush(w, c.sent)
 					<-die
