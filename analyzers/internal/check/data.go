@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
+	"github.com/crosstalk/crosstalk/internal/outcome"
 )
 
 // data reports whatever crossed and no narrower check could explain.
@@ -125,10 +126,12 @@ func unlikeOwn(m *track.Message) bool {
 // likeEveryOwnRead reports whether a read was answered as users' reads of their
 // own private resources are, all of them. Those cannot all be refusals.
 func likeEveryOwnRead(c *track.Call) bool {
-	shape, own := c.Shape(), 0
+	// Call.Shape would set a URI that names its caller apart from one that names another.
+	shapeOf := func(c *track.Call) outcome.Shape { return outcome.ShapeOf(c.Reply.Raw, c.Raw) }
+	shape, own := shapeOf(c), 0
 	for _, control := range c.Origin.Op.Controls {
 		if control.Reply.Private {
-			if own++; !shape.Like(control.Shape()) {
+			if own++; !shape.Like(shapeOf(control)) {
 				return false
 			}
 		}
