@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -251,6 +252,35 @@ func BenchmarkCall(b *testing.B) {
 			Body: []byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"echo","arguments":{"text":"` + value + `"}}}`)})
 		s.emit(traffic.Event{Kind: traffic.KindResponse, Exchange: 1, Status: 200, Done: true,
 			Body: []byte(`{"jsonrpc":"2.0","id":1,"result":{"content":[{"type":"text","text":"` + value + " " + prose + `"}]}}`)})
+	}
+}
+
+// BenchmarkList measures a reply with 900 fresh ids, as structured content and as JSON in a text.
+func BenchmarkList(b *testing.B) {
+	const blankID = "00000000-0000-4000-a000-000000000000"
+	orders := "[" + strings.Repeat(`{"id":"`+blankID+`","status":"shipped","carrier":"parcel post","line":1000,"paid":true},`, 900) + "{}]"
+	for _, form := range [][2]string{{"structured", `{"structuredContent":{"orders":` + orders + "}}"}, {"text", `{"content":[{"type":"text","text":` + strconv.Quote(orders) + "}]}"}} {
+		b.Run(form[0], func(b *testing.B) {
+			s, random := newScript(rules.Policy{}), rand.NewPCG(1, 1)
+			between := strings.Split(`{"jsonrpc":"2.0","id":1,"result":`+form[1]+"}", blankID)
+			for i := 0; b.Loop(); i++ {
+				b.StopTimer()
+				reply := append(make([]byte, 0, len(form[1])+100), between[0]...)
+				for _, text := range between[1:] {
+					for _, c := range []byte(blankID) {
+						if c == '0' {
+							c = "0123456789abcdef"[random.Uint64()%16]
+						}
+						reply = append(reply, c)
+					}
+					reply = append(reply, text...)
+				}
+				b.StartTimer()
+				s.emit(traffic.Event{Kind: traffic.KindRequest, Exchange: 1, Method: "POST", Caller: []*traffic.Credential{alice, bob}[i%2],
+					Body: fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"list","arguments":{"text":"q7w2k3x9m5z8r4t6y1u0p%03d"}}}`, i%20)})
+				s.emit(traffic.Event{Kind: traffic.KindResponse, Exchange: 1, Status: 200, Done: true, Body: reply})
+			}
+		})
 	}
 }
 

@@ -44,19 +44,30 @@ func KeyOf(value string) Key {
 	if len(value) > maxLength {
 		value = value[len(value)-maxLength:]
 	}
+	if isFolded(value) {
+		return Key(siphash.Hash(0, 0, scan.Bytes(value)))
+	}
 	var folded [maxLength]byte
-	at := 0
-	for ; at+8 <= len(value); at += 8 {
-		binary.LittleEndian.PutUint64(folded[at:], scan.Load(value[at:at+8])|0x2020202020202020)
-	}
-	if last := len(value) - 8; last > 0 {
-		binary.LittleEndian.PutUint64(folded[last:], scan.Load(value[last:])|0x2020202020202020)
-		at = len(value)
-	}
-	for ; at < len(value); at++ {
-		folded[at] = value[at] | 0x20
+	copy(folded[:], value)
+	for at := 0; at < len(value); at += 8 {
+		binary.LittleEndian.PutUint64(folded[at:], binary.LittleEndian.Uint64(folded[at:])|lowerCase)
 	}
 	return Key(siphash.Hash(0, 0, folded[:len(value)]))
+}
+
+// lowerCase is what folds eight bytes.
+const lowerCase = 0x2020202020202020
+
+// isFolded reports whether folding would leave a value of at least eight bytes as it is, as it does most ids.
+func isFolded(value string) bool {
+	if len(value) < 8 {
+		return false
+	}
+	common := scan.Load(value[len(value)-8:])
+	for ; len(value) > 8; value = value[8:] {
+		common &= scan.Load(value)
+	}
+	return common&lowerCase == lowerCase
 }
 
 // Finder finds values in texts. It keeps only how each value ends and how long
@@ -80,13 +91,13 @@ func ending(text string, end int) uint32 {
 	_ = t[11]
 	low := scan.Load(t)
 	high := uint32(t[8]) | uint32(t[9])<<8 | uint32(t[10])<<16 | uint32(t[11])<<24
-	upper, lower := bits.Mul64(low|0x2020202020202020, uint64(high|0x20202020)*0x9e3779b97f4a7c15+1)
+	upper, lower := bits.Mul64(low|lowerCase, uint64(high|0x20202020)*0x9e3779b97f4a7c15+1)
 	return uint32((upper ^ lower) * 0xd6e8feb86659fd93 >> 32)
 }
 
 // hashRun hashes eight bytes.
 func hashRun(run uint64) uint64 {
-	upper, lower := bits.Mul64(run|0x2020202020202020, 0x9e3779b97f4a7c15)
+	upper, lower := bits.Mul64(run|lowerCase, 0x9e3779b97f4a7c15)
 	return upper ^ lower
 }
 

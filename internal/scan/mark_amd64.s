@@ -51,9 +51,3 @@ block:
 	JNZ      block
 	VZEROUPPER
 	RET
-
-// func Prefetch(address *uint32)
-TEXT ·Prefetch(SB), NOSPLIT, $0-8
-	MOVQ       address+0(FP), AX
-	PREFETCHT0 (AX)
-	RET

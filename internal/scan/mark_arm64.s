@@ -39,9 +39,3 @@ block:
 	SUB    $1, R2
 	CBNZ   R2, block
 	RET
-
-// func Prefetch(address *uint32)
-TEXT ·Prefetch(SB), NOSPLIT, $0-8
-	MOVD address+0(FP), R0
-	PRFM (R0), PLDL1KEEP
-	RET

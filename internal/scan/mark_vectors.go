@@ -30,8 +30,3 @@ func (m *Marks) mark(text string, set Set) {
 		m[blocks] >>= 64 - rest
 	}
 }
-
-// Prefetch starts to bring memory into the processor's cache, and does not wait for it.
-//
-//go:noescape
-func Prefetch(address *uint32)

@@ -93,7 +93,7 @@ func (vs *Values) heard(m *Message) {
 	if m.URI != "" || m.InHeaders {
 		return
 	}
-	const batch = 64 // whose places stay in the cache until they are used
+	const batch = 64 // whose homes stay in the cache until they are used
 	for some := range slices.Chunk(vs.sightings, batch) {
 		vs.Shown.expect(some)
 		vs.Sent.expect(some)

@@ -3,13 +3,13 @@ package track
 import (
 	"math/bits"
 	"math/rand/v2"
+	"runtime"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
-	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
 // ValueTable is a [Table] from keys to values, built for replies that bring a thousand
-// new ones each. Adding a key writes four bytes at a random place and twelve in sequence,
+// new ones each. Adding a key changes one word at a random place and writes two in sequence,
 // none of which the garbage collector reads. Keys that come with the same value share it.
 type ValueTable struct {
 	fresh, stale valueHalf
@@ -23,10 +23,11 @@ func rememberValues(a *State, what string, classes ...string) *ValueTable {
 	return &ValueTable{Limit: KeepValues, turned: doubtForgetting(a, what, classes)}
 }
 
-// valueHalf is a hash table that puts a key into the first free place from its home on.
+// valueHalf is a hash table that chains the keys of each home.
 type valueHalf struct {
-	// A place is 0, or has the number of an entry in its low bits and part of its key above them.
-	places  []uint32
+	// A home has the number of its last entry in its low bits, and above them the marks
+	// of all its keys. So that word alone tells of nearly every new key that it is new.
+	homes   []uint64
 	entries pile[valueEntry]
 	values  pile[Value]
 	// rewritten counts the entries of a stale half that the fresh one has too.
@@ -35,14 +36,17 @@ type valueHalf struct {
 	common uint32
 }
 
-const numberBits = 2*KeepValues - 1
+const (
+	numberWidth = 21 // for 1 to KeepValues
+	numberBits  = 1<<numberWidth - 1
+	keysPerHome = 4
+)
 
 type valueEntry struct {
-	low, high uint32 // of the key; a uint64 would pad the entry to 16 bytes
-	value     uint32
+	key distinct.Key
+	// before is the number of the home's previous entry, or 0.
+	value, before uint32
 }
-
-func (e *valueEntry) key() distinct.Key { return distinct.Key(e.low) | distinct.Key(e.high)<<32 }
 
 // unshared is set in valueEntry.value if no other key has that value, and it can be changed in place.
 const unshared = 1 << 31
@@ -50,56 +54,68 @@ const unshared = 1 << 31
 // scatter is odd, and unknown to a server that might choose values with one home.
 var scatter = rand.Uint64() | 1
 
-func (h *valueHalf) home(key distinct.Key) int {
-	home, _ := bits.Mul64(uint64(key)*scatter, uint64(len(h.places)))
-	return int(home)
+func (h *valueHalf) home(key distinct.Key) *uint64 {
+	home, _ := bits.Mul64(uint64(key)*scatter, uint64(len(h.homes)))
+	return &h.homes[home]
 }
 
-// find returns a key's entry, or else the free place that it would take. An empty half has neither.
-func (h *valueHalf) find(key distinct.Key) (e *valueEntry, free *uint32) {
-	places := h.places
-	for i := h.home(key); len(places) > 0; i++ {
-		if i == len(places) {
-			i = 0
-		}
-		if places[i] == 0 {
-			return nil, &places[i]
-		}
-		if places[i]^uint32(key) <= numberBits {
-			if e = h.entries.at(places[i] & numberBits); e.key() == key {
-				return e, nil
-			}
+// marks has three bits above a home's number for each way in which a key can end.
+var marks = func() (table [1 << 10]uint64) {
+	for i := range table {
+		for _, bit := range rand.Perm(64 - numberWidth)[:3] {
+			table[i] |= 1 << (numberWidth + bit)
 		}
 	}
-	return nil, nil
+	return table
+}()
+
+func marksOf(key distinct.Key) uint64 { return marks[key%distinct.Key(len(marks))] }
+
+func (h *valueHalf) mayHave(key distinct.Key) bool {
+	return len(h.homes) > 0 && marksOf(key)&^*h.home(key) == 0
 }
 
-// fewPlaces is the size up to which a half stays in the processor's cache. It is then kept
-// nearly empty, so that the first place settles a look-up.
-const fewPlaces = 1 << 13
+// find returns a key's entry, or nil.
+func (h *valueHalf) find(key distinct.Key) *valueEntry {
+	if !h.mayHave(key) {
+		return nil
+	}
+	for number := uint32(*h.home(key) & numberBits); number != 0; {
+		e := h.entries.at(number)
+		if e.key == key {
+			return e
+		}
+		number = e.before
+	}
+	return nil
+}
 
-func (h *valueHalf) isFull() bool {
-	count := int(h.entries.count)
-	return 3*count >= 2*len(h.places) || len(h.places) < fewPlaces && 16*count >= len(h.places)
+// link makes an entry the last of its key's home, and returns the number of the one that was.
+func (h *valueHalf) link(key distinct.Key, number uint32) (before uint32) {
+	home := h.home(key)
+	before, *home = uint32(*home&numberBits), *home&^numberBits|marksOf(key)|uint64(number)
+	return before
 }
 
 // grow takes few steps, since each goes over every key. They lead to just the room for KeepValues.
 func (h *valueHalf) grow() {
-	h.places = make([]uint32, max(KeepValues*3/2>>14, 4*len(h.places)))
-	clear(h.places) // a page that is read before it is written faults twice
+	h.homes = make([]uint64, max(KeepValues/keysPerHome>>8, len(h.homes)<<4))
+	clear(h.homes) // a page that is read before it is written faults twice
 	for number := uint32(1); number <= h.entries.count; number++ {
-		key := h.entries.at(number).key()
-		_, free := h.find(key)
-		*free = uint32(key)&^numberBits | number
+		e := h.entries.at(number)
+		e.before = h.link(e.key, number)
 	}
 }
 
-// take gives a free place to a key.
-func (h *valueHalf) take(free *uint32, key distinct.Key, v Value) {
+// take adds a key that the half does not have.
+func (h *valueHalf) take(key distinct.Key, v Value) {
+	if int(h.entries.count) == keysPerHome*len(h.homes) {
+		h.grow()
+	}
 	if h.common == 0 || *h.values.at(h.common) != v {
 		h.common = h.values.add(v)
 	}
-	*free = uint32(key)&^numberBits | h.entries.add(valueEntry{uint32(key), uint32(key >> 32), h.common})
+	h.entries.add(valueEntry{key, h.common, h.link(key, h.entries.count+1)})
 }
 
 // change gives an entry another value. However often that is done, it adds at most one.
@@ -113,11 +129,10 @@ func (h *valueHalf) change(e *valueEntry, v Value) {
 
 // locate returns the entry for a key, or nil, and the half that has it.
 func (t *ValueTable) locate(key distinct.Key) (*valueEntry, *valueHalf) {
-	if e, _ := t.fresh.find(key); e != nil || t.stale.places == nil {
+	if e := t.fresh.find(key); e != nil {
 		return e, &t.fresh
 	}
-	e, _ := t.stale.find(key)
-	return e, &t.stale
+	return t.stale.find(key), &t.stale
 }
 
 // Get returns the entry for a key.
@@ -130,50 +145,41 @@ func (t *ValueTable) Get(key distinct.Key) (Value, bool) {
 
 // Has reports whether a key has an entry.
 func (t *ValueTable) Has(key distinct.Key) bool {
-	e, _ := t.locate(key)
-	return e != nil
+	return t.fresh.mayHave(key) && t.fresh.find(key) != nil || t.stale.mayHave(key) && t.stale.find(key) != nil
 }
 
 // Put writes an entry.
 func (t *ValueTable) Put(key distinct.Key, v Value) {
 	t.makeRoom()
-	e, free := t.fresh.find(key)
-	if e != nil {
+	if e := t.fresh.find(key); e != nil {
 		t.fresh.change(e, v)
 		return
 	}
-	t.fresh.take(free, key, v)
-	if old, _ := t.stale.find(key); old != nil {
+	if t.fresh.take(key, v); t.stale.find(key) != nil {
 		t.stale.rewritten++
 	}
 }
 
 // add writes an entry if its key has none, and reports whether it did.
 func (t *ValueTable) add(key distinct.Key, v Value) bool {
-	e, free := t.fresh.find(key)
-	if e == nil && t.stale.places != nil {
-		e, _ = t.stale.find(key)
-	}
-	switch {
-	case e != nil:
+	if t.Has(key) {
 		return false
-	case int(t.fresh.entries.count) >= t.Limit || t.fresh.isFull():
-		t.Put(key, v)
-	default:
-		t.fresh.take(free, key, v)
 	}
+	t.makeRoom()
+	t.fresh.take(key, v)
 	return true
 }
 
 func (t *ValueTable) makeRoom() {
 	if int(t.fresh.entries.count) >= t.Limit {
-		forgot := t.stale.entries.count > t.stale.rewritten
-		t.fresh, t.stale = valueHalf{}, t.fresh
-		t.turned(forgot)
+		t.turn()
 	}
-	if t.fresh.isFull() {
-		t.fresh.grow()
-	}
+}
+
+func (t *ValueTable) turn() {
+	forgot := t.stale.entries.count > t.stale.rewritten
+	t.fresh, t.stale = valueHalf{}, t.fresh
+	t.turned(forgot)
 }
 
 // update changes an entry without making it any younger.
@@ -183,13 +189,15 @@ func (t *ValueTable) update(key distinct.Key, v Value) {
 	}
 }
 
-// expect has the homes of some keys fetched into the processor's cache side by side,
-// where each look-up would wait for its own.
+// expect reads the homes of some keys in one tight loop, so that the processor fetches them
+// side by side, where each look-up would wait for its own.
 func (t *ValueTable) expect(sightings []sighting) {
 	for _, h := range [...]*valueHalf{&t.fresh, &t.stale} {
-		for i := 0; i < len(sightings) && len(h.places) > 4*fewPlaces; i++ {
-			scan.Prefetch(&h.places[h.home(sightings[i].key)])
+		var read uint64
+		for i := 0; i < len(sightings) && len(h.homes) > 0; i++ {
+			read |= *h.home(sightings[i].key)
 		}
+		runtime.KeepAlive(read)
 	}
 }
 
