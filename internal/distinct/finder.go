@@ -140,9 +140,7 @@ func (f *Finder) Find(text string, yield func(key Key, value string)) {
 		f.findEnding(text, 0, yield)
 		return
 	}
-	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
-		f.findEnding(text[:end], start, yield)
-	}
+	stretches(text, spaces, func(start, end int) { f.findEnding(text[:end], start, yield) })
 }
 
 // MayFind reports whether Find could yield anything. For a short text it is much quicker.

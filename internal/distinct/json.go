@@ -80,14 +80,6 @@ func (r *reader) run(yield func(key, value string)) {
 	r.part(lastQuote+1, len(r.json), inString, lastColon, yield)
 }
 
-// last returns the place of the last mark in a word that starts at start, if it has one.
-func last(word uint64, start, otherwise int) int {
-	if word != 0 {
-		return start + bits.Len64(word) - 1
-	}
-	return otherwise
-}
-
 // part reads a string, or what lies between two. Colon is the place of the last one after a key.
 func (r *reader) part(begin, end int, isString bool, colon int, yield func(key, value string)) {
 	json, next := r.json, end+1
@@ -132,30 +124,27 @@ func (r *reader) unescaped(begin, end int) string {
 
 // A partMarker marks the quotes that end the parts which LongStrings has to read.
 type partMarker struct {
-	// one, two and four are the last word's quotes, each spread over so many places.
-	one, two, four uint64
+	quotes spreader
 	// open is 1 if the part that reaches into the next word is wanted.
 	open uint64
 }
 
 func (p *partMarker) mark(wanted *scan.Marks, window string, quoting *wire.Quoting, colons *scan.Marks) {
-	one, two, four, open := p.one, p.two, p.four, p.open
+	spread, open := p.quotes, p.open
 	if !quoting.HasBackslash {
 		clear(quoting.Escapes[:])
 	}
 	for i, letterI := range wanted.Mark(window, scan.Set{Low: 'i', High: 'i', Fold: 0x20}) {
+		var nearQuote, sum uint64
 		quotes := quoting.Quotes[i]
-		nowTwo := quotes | quotes<<1 | one>>63
-		nowFour := nowTwo | nowTwo<<2 | two>>62
-		nearQuote := nowFour | nowFour<<4 | four>>60 | nowFour<<(minLength-4) | four>>(64-minLength+4)
+		nearQuote, spread = spread.next(quotes)
 		endsInI := letterI & (quotes>>1 | 1<<63)
 		reasons := (^nearQuote | endsInI | colons[i]&quoting.Inside[i] | quoting.Escapes[i]) &^ quotes
 		// Adding a bit to a run of ones carries it to the quote that ends the run.
-		var sum uint64
 		sum, open = bits.Add64(^quotes, reasons, open)
-		wanted[i], one, two, four = sum&quotes, quotes, nowTwo, nowFour
+		wanted[i] = sum & quotes
 	}
-	p.one, p.two, p.four, p.open = one, two, four, open
+	p.quotes, p.open = spread, open
 }
 
 // longNumbers yields those between two strings, apart from fractions.

@@ -43,9 +43,7 @@ func layers(text string, depth int, yield func(string, bool)) {
 			return // every run of base64 is whole in the decoded text too
 		}
 	}
-	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
-		base64Layers(text[start:end], depth, yield)
-	}
+	stretches(text, breaks, func(start, end int) { base64Layers(text[start:end], depth, yield) })
 }
 
 func base64Layers(text string, depth int, yield func(string, bool)) {
@@ -96,7 +94,6 @@ func decode(encoding *base64.Encoding, run string, whole bool, depth int, yield 
 // buffers spares each image fresh memory to be decoded into.
 var buffers = sync.Pool{New: func() any { return new([]byte) }}
 
-// bytesOf spares a text a copy. The result must not be changed.
 func encodingOf(run string) *base64.Encoding {
 	if strings.IndexByte(run, '-') >= 0 || strings.IndexByte(run, '_') >= 0 {
 		return base64.RawURLEncoding

@@ -95,6 +95,20 @@ func TestBareIDsAreWhatTheGeneralRulesMakeOfThem(t *testing.T) {
 	}
 }
 
+func TestSentencesAreThoseOfALookAtEveryByte(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		padding := strings.Repeat(`"a":1,`, rapid.SampledFrom([]int{0, 9, 20, 105, 440}).Draw(t, "padding"))
+		rare := rapid.SampledFrom([]string{"", "é", "東京都千代田区", "\x80", "\n", ". "}).Draw(t, "rare")
+		text := padding + strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{`"`, `":"`, " ", " ", "-", "7", "longish", "Word ", "---------------------", rare}), 100, 200).Draw(t, "pieces"), "")
+		var got, want []string
+		Sentences(text, func(value string) { got = append(got, value) })
+		sentences(text, func(_ string, from int) int { return from }, func(value string) { want = append(want, value) })
+		if !slices.Equal(got, want) {
+			t.Fatalf("got %q, want %q", got, want)
+		}
+	})
+}
+
 func TestTextInAFileIsWhatADecoderReads(t *testing.T) {
 	noise := string(randomBytes(200_000))
 	rapid.Check(t, func(t *rapid.T) {

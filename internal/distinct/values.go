@@ -60,9 +60,7 @@ func run(text string, i int, in uint8) int {
 
 // Tokens yields the random-looking values in a text: ids, keys, markers.
 func Tokens(text string, yield func(value string)) {
-	for start, end := nextStretch(text, 0); start < end; start, end = nextStretch(text, end) {
-		tokensOfStretch(text[start:end], yield)
-	}
+	stretches(text, breaks, func(start, end int) { tokensOfStretch(text[start:end], yield) })
 }
 
 func tokensOfStretch(text string, yield func(value string)) {

@@ -4,9 +4,12 @@
 package escape
 
 import (
+	"math/bits"
 	"strings"
 	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
 // Kind is a set of encodings.
@@ -22,24 +25,58 @@ const (
 
 // Undo removes one layer of escapes. It returns text itself if there are none.
 func Undo(text string, kinds Kind) string {
-	s := newScanner(text, kinds)
-	if !s.next() {
+	if (kinds&JSON == 0 || strings.IndexByte(text, '\\') < 0) && (kinds&Percent == 0 || strings.IndexByte(text, '%') < 0) {
 		return text
 	}
-	var out strings.Builder
-	out.Grow(len(text))
-	done := 0
-	for more := true; more; more = s.next() {
-		out.WriteString(text[done:s.start])
-		if s.size == 1 {
-			out.WriteByte(s.decoded[0])
-		} else {
-			out.Write(s.decoded[:s.size])
+	var backslashes, percents scan.Marks
+	u := undoer{scanner: scanner{text: text, kinds: kinds}, out: make([]byte, len(text))}
+	for from := 0; from < len(text); from += scan.Window {
+		percents.Mark(text[from:], scan.Byte('%'))
+		for i, word := range backslashes.Mark(text[from:], scan.Byte('\\')) {
+			start := from + 64*i
+			for word = u.undoClose(start, word|percents[i]); word != 0; word = u.undoClose(start, word&(word-1)) {
+				if at := start + bits.TrailingZeros64(word); at >= u.read && u.escapeAt(at) {
+					u.written += copy(u.out[u.written:], text[u.read:at])
+					u.written += copy(u.out[u.written:], u.decoded[:u.size])
+					u.read = u.end
+				}
+			}
 		}
-		done = s.end
 	}
-	out.WriteString(text[done:])
-	return out.String()
+	if u.read == 0 {
+		return text
+	}
+	return scan.View(append(u.out[:u.written], text[u.read:]...))
+}
+
+// An undoer has written what the start of a text stands for, which is never longer.
+type undoer struct {
+	scanner
+	out           []byte
+	read, written int
+}
+
+// undoClose takes a word of marks from its start, while they are escapes of two bytes that closely follow
+// the last, as those of JSON within JSON are. It returns the rest. Its loop calls nothing.
+func (u *undoer) undoClose(start int, word uint64) uint64 {
+	type piece = [16]byte
+	text, out, read, written := scan.Bytes(u.text), u.out, u.read, u.written
+	for ; word != 0 && u.kinds&JSON != 0; word &= word - 1 {
+		plain := uint(start + bits.TrailingZeros64(word) - read)
+		if plain > uint(len(piece{})-2) || read+len(piece{}) > len(text) {
+			break
+		}
+		next := (*piece)(text[read:])
+		c := shortEscapes[next[plain+1]]
+		if c == 0 || next[plain] != '\\' {
+			break
+		}
+		to := (*piece)(out[written:])
+		*to = *next
+		to[plain], read, written = c, read+int(plain)+2, written+int(plain)+1
+	}
+	u.read, u.written = read, written
+	return word
 }
 
 // Tracer turns positions in Undo(text, kinds) into positions in text.
@@ -51,7 +88,7 @@ type Tracer struct {
 
 // NewTracer returns a Tracer at the start of text.
 func NewTracer(text string, kinds Kind) *Tracer {
-	t := &Tracer{scanner: newScanner(text, kinds)}
+	t := &Tracer{scanner: scanner{text: text, kinds: kinds}}
 	t.pending = t.next()
 	return t
 }
@@ -79,50 +116,29 @@ func Width(text string) int {
 
 // A scanner steps from one escape to the next.
 type scanner struct {
-	text string
-	// backslash and percent are where the next of each is, or len(text).
-	backslash, percent int
+	text  string
+	kinds Kind
 
 	start, end int
 	decoded    [utf8.UTFMax]byte
 	size       int
 }
 
-func newScanner(text string, kinds Kind) scanner {
-	s := scanner{text: text, backslash: len(text), percent: len(text)}
-	if kinds&JSON != 0 {
-		s.backslash = -1
-	}
-	if kinds&Percent != 0 {
-		s.percent = -1
-	}
-	return s
-}
-
 func (s *scanner) next() bool {
-	for from := s.end; ; {
-		if s.backslash < from {
-			s.backslash = s.index('\\', from)
-		}
-		if s.percent < from {
-			s.percent = s.index('%', from)
-		}
-		at := min(s.backslash, s.percent)
-		switch {
-		case at == len(s.text):
-			return false
-		case at == s.backslash && s.backslashAt(at), at == s.percent && s.percentAt(at):
+	for at := s.end; at < len(s.text); at++ {
+		if c := s.text[at]; (c == '\\' || c == '%') && s.escapeAt(at) {
 			return true
 		}
-		from = at + 1
 	}
+	return false
 }
 
-func (s *scanner) index(c byte, from int) int {
-	if i := strings.IndexByte(s.text[from:], c); i >= 0 {
-		return from + i
+// escapeAt reads the escape that starts at a backslash or a percent sign, if one does.
+func (s *scanner) escapeAt(at int) bool {
+	if s.text[at] == '%' {
+		return s.kinds&Percent != 0 && s.percentAt(at)
 	}
-	return len(s.text)
+	return s.kinds&JSON != 0 && s.backslashAt(at)
 }
 
 func (s *scanner) percentAt(at int) bool {

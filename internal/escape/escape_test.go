@@ -28,6 +28,20 @@ func TestUndo(t *testing.T) {
 	}
 }
 
+func TestUndoDoesWhatOneEscapeAfterAnotherDoes(t *testing.T) {
+	piece := rapid.SampledFrom([]string{`\"`, `\`, `\\`, `\n`, "n", `\u00e9`, `\ud83d`, `\ude00`, "%", "%5C", "41", "a", "twelve bytes", strings.Repeat("x", 2000)})
+	rapid.Check(t, func(t *rapid.T) {
+		text, kinds := strings.Join(rapid.SliceOfN(piece, 0, 80).Draw(t, "pieces"), ""), rapid.SampledFrom([]Kind{JSON, Percent, JSON | Percent}).Draw(t, "kinds")
+		s, done, want := scanner{text: text, kinds: kinds}, 0, ""
+		for ; s.next(); done = s.end {
+			want += text[done:s.start] + string(s.decoded[:s.size])
+		}
+		if got := Undo(text, kinds); got != want+text[done:] {
+			t.Fatalf("%q gives %q, want %q", text, got, want+text[done:])
+		}
+	})
+}
+
 func TestWhatIsUndoneIsTracedBack(t *testing.T) {
 	encodings := map[Kind]func(string) string{
 		Percent: url.PathEscape,

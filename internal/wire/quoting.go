@@ -15,7 +15,7 @@ type Quoting struct {
 	HasBackslash bool
 
 	inside  uint64 // all ones if the next window starts in a string
-	escaped bool   // the next window starts with an escaped byte
+	escaped uint64 // 1 if the next window starts with an escaped byte
 }
 
 // Mark takes the next window, whose size is a multiple of 64 unless it is the last.
@@ -23,11 +23,11 @@ type Quoting struct {
 func (q *Quoting) Mark(window string) bool {
 	q.HasBackslash = strings.IndexByte(window, '\\') >= 0
 	if q.inside != 0 && !q.HasBackslash && strings.IndexByte(window, '"') < 0 {
-		q.escaped = false
+		q.escaped = 0
 		return false
 	}
 	quotes := q.Quotes.Mark(window, scan.Byte('"'))
-	if q.HasBackslash || q.escaped {
+	if q.HasBackslash || q.escaped != 0 {
 		q.unmarkEscaped(q.Escapes.Mark(window, scan.Byte('\\')))
 	}
 	inside := q.inside
@@ -44,17 +44,15 @@ func (q *Quoting) Mark(window string) bool {
 	return true
 }
 
+// unmarkEscaped leaves the first backslash of each run marked, and every second one after it.
 func (q *Quoting) unmarkEscaped(backslashes []uint64) {
-	for i, left := range backslashes {
-		var escaped uint64
-		if q.escaped {
-			escaped, left, q.escaped = 1, left&^1, false
-		}
-		for left != 0 {
-			backslash := left & -left
-			escaped, left, q.escaped = escaped|backslash<<1, left&^(backslash|backslash<<1), backslash<<1 == 0
-		}
-		q.Quotes[i] &^= escaped
-		backslashes[i] &^= escaped
+	const even = 0x5555555555555555
+	for i, word := range backslashes {
+		word &^= q.escaped
+		// Adding its first bit clears a run. So this finds the runs that start at an odd place.
+		oddRuns := word &^ (word + word&^(word<<1)&^even)
+		starts := word & (even ^ oddRuns)
+		q.Quotes[i] &^= starts<<1 | q.escaped
+		backslashes[i], q.escaped = starts, starts>>63
 	}
 }

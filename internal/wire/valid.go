@@ -103,10 +103,16 @@ func (s *stringEnds) markWindow() bool {
 		s.from, s.at, s.to = s.to, s.to, min(s.to+scan.Window, len(s.json))
 		marked = s.quoting.Mark(s.json[s.from:s.to])
 	}
-	for i := 0; s.quoting.HasBackslash && s.from+64*i < s.to; i++ {
+	return !s.quoting.HasBackslash || s.escapesHold()
+}
+
+func (s *stringEnds) escapesHold() bool {
+	var beforeQuote scan.Marks
+	beforeQuote.Mark(s.json[s.from+1:], scan.Byte('"'))
+	for i := 0; s.from+64*i < s.to; i++ {
 		// An escaped quote, by far the commonest, needs no closer look.
-		for word := s.quoting.Escapes[i]; word != 0; word &= word - 1 {
-			if rest := s.json[s.from+64*i+bits.TrailingZeros64(word):]; !strings.HasPrefix(rest, `\"`) && escape.Width(rest) == 0 {
+		for word := s.quoting.Escapes[i] &^ beforeQuote[i]; word != 0; word &= word - 1 {
+			if escape.Width(s.json[s.from+64*i+bits.TrailingZeros64(word):]) == 0 {
 				return false
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
+	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
 // Redact returns text with a placeholder for each secret that its name, its place
@@ -160,14 +161,21 @@ func mayHide(text string) bool {
 	if strings.IndexByte(text, '%') >= 0 {
 		return true
 	}
+	var backslashes, beforeU, beforeSlash scan.Marks
 	for {
-		i := strings.IndexByte(text, '\\')
-		if i < 0 || i+1 == len(text) {
+		from := strings.IndexByte(text, '\\')
+		if from < 0 {
 			return false
 		}
-		if text = text[i+1:]; text[0] == 'u' || text[0] == '/' {
-			return true
+		text = text[from:]
+		beforeU.Mark(text[1:], scan.Byte('u'))
+		backslashes.Mark(text, scan.Byte('\\'))
+		for i, slashes := range beforeSlash.Mark(text[1:], scan.Byte('/')) {
+			if backslashes[i]&(beforeU[i]|slashes) != 0 {
+				return true
+			}
 		}
+		text = text[min(len(text), scan.Window):]
 	}
 }
 
