@@ -24,41 +24,27 @@ const telling = ":=>-_.I "
 // run goes from one telling byte to the next, which is many times as fast as reading
 // the text. It steps over the middle of an image.
 func (s *search) run() {
-	const window = 32 << 10 // so that the text is fetched from memory only once
-	var next [len(telling)]int
-	for from := 0; from < len(s.text); from += window {
-		to := min(from+window, len(s.text))
-		if to-from == window && distinct.BlobLength(s.text[from:to]) == window {
-			continue
+	const piece = 32 << 10 // so that the text is fetched from memory only once
+	var marks sifter
+	var next [len(telling)]int // where to go on with each
+	for from := 0; from < len(s.text); from += scan.Window {
+		if to := min(from+piece, len(s.text)); from%piece == 0 {
+			if to-from == piece && distinct.BlobLength(s.text[from:to]) == piece {
+				from = to - scan.Window
+				continue
+			}
+			s.mayHide = s.mayHide || mayHide(s.text[from:min(to+1, len(s.text))])
 		}
-		s.mayHide = s.mayHide || mayHide(s.text[from:min(to+1, len(s.text))])
-		for n := range next {
-			next[n] = s.visit(telling[n], max(next[n], from), to)
-		}
-	}
-}
-
-// visit looks at each c in a part of the text, and returns where to go on.
-func (s *search) visit(c byte, next, to int) int {
-	var marks scan.Marks
-	for next < to {
-		from := strings.IndexByte(s.text[next:to], c)
-		if from < 0 {
-			break
-		}
-		from += next
-		words := marks.Mark(s.text[from:to], scan.Byte(c))
-		sift(words, s.text, from, c)
-		for i, word := range words {
+		for i, word := range marks.sift(s.text, from) {
 			for ; word != 0; word &= word - 1 {
-				if at := from + 64*i + bits.TrailingZeros64(word); at >= next {
-					next = max(at+1, s.after(c, at+1))
+				if at := from + 64*i + bits.TrailingZeros64(word); at < len(s.text) {
+					if n := strings.IndexByte(telling, s.text[at]); n >= 0 && at >= next[n] {
+						next[n] = s.after(s.text[at], at+1)
+					}
 				}
 			}
 		}
-		next = max(next, min(from+scan.Window, to))
 	}
-	return next
 }
 
 // after looks at what surrounds the c before a position, and returns where to go on.

@@ -32,11 +32,10 @@ func TestSearchFindsWhatALookAtEveryTellingByteDoes(t *testing.T) {
 		s.run()
 		got := found
 		found = nil
-		for _, c := range []byte(telling) {
-			for at := 0; at < len(text); {
-				if at++; text[at-1] == c {
-					at = max(at, s.after(c, at))
-				}
+		next := map[byte]int{}
+		for at, c := range []byte(text) {
+			if strings.IndexByte(telling, c) >= 0 && at >= next[c] {
+				next[c] = s.after(c, at+1)
 			}
 		}
 		if !slices.Equal(got, found) {

@@ -13,55 +13,56 @@ import (
 // A neighbourhood is a window of text, with the eight bytes before it and the one after.
 type neighbourhood [8 + scan.Window + 1]byte
 
-// sift clears marks of the byte c in the window at from.
-func sift(words []uint64, text string, from int, c byte) {
-	var letters scan.Marks
-	switch c {
-	case ' ':
-		// Bearer has an r one and three places before its space. The first marks have those in another word.
-		for i, r := range letters.Mark(text[from:], scan.Byte('r'))[:len(words)] {
-			words[i] &= r<<1&(r<<3) | 7
-		}
-	case '-':
-		// Ids in hex are full of dashes, and no prefix of a key has two hex digits before its dash.
-		for i, beyondHex := range letters.Mark(text[from:], scan.Set{Low: 'g', High: 'z', Fold: 0x20})[:len(words)] {
-			words[i] &= beyondHex<<1 | beyondHex<<2 | 3 | words[i]>>1 | 1<<63
-		}
-	case '.':
-		return
-	}
-	if from < 8 || from-8+len(neighbourhood{}) > len(text) {
-		siftAtEdge(words, text, from, c)
-	} else {
-		(*neighbourhood)(scan.Bytes(text)[from-8:]).sift(words, c)
-	}
+// A sifter has room for the marks of one window.
+type sifter struct {
+	separators, dots, dashes, underscores, capitalIs, letterRs, beyondHex scan.Marks
 }
 
-// siftAtEdge has zeros stand for the neighbours that lie beyond the text.
-func siftAtEdge(words []uint64, text string, from int, c byte) {
+// sift marks the bytes that may tell of a secret in the window at from.
+func (s *sifter) sift(text string, from int) []uint64 {
+	if from >= 8 && from-8+len(neighbourhood{}) <= len(text) {
+		return s.siftAround((*neighbourhood)(scan.Bytes(text)[from-8:]), scan.Window)
+	}
+	// Zeros stand for the neighbours that lie beyond the text.
 	var around neighbourhood
 	copy(around[max(0, 8-from):], text[max(0, from-8):])
-	around.sift(words, c)
+	return s.siftAround(&around, min(len(text)-from+63, scan.Window)&^63)
 }
 
-func (around *neighbourhood) sift(words []uint64, c byte) {
-	if c == ':' || c == '=' || c == '>' {
-		around.afterNames(words)
-		return
-	}
-	for i, word := range words {
-		for ; word != 0; word &= word - 1 {
-			near := around[uint(64*i+bits.TrailingZeros64(word))%scan.Window:][:10]
+func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
+	window := scan.View(around[8:][:size])
+	words := s.separators.Mark(window, scan.Set{Low: ':', High: '>'})
+	around.keepAfterNames(words)
+
+	s.dots.Mark(window, scan.Byte('.'))
+	s.dashes.Mark(window, scan.Byte('-'))
+	s.underscores.Mark(window, scan.Byte('_'))
+	s.capitalIs.Mark(window, scan.Byte('I'))
+	// These two are marked one place late.
+	s.letterRs.Mark(scan.View(around[7:][:size]), scan.Byte('r'))
+	s.beyondHex.Mark(scan.View(around[7:][:size]), scan.Set{Low: 'g', High: 'z', Fold: 0x20})
+	lastRs, lastBeyondHex := ^uint64(0), ^uint64(0)
+	for i := range words[:min(len(words), len(s.dots))] {
+		afterR, afterBeyondHex, dashes := s.letterRs[i], s.beyondHex[i], s.dashes[i]
+		// Bearer has an r one and three places before its space.
+		left := afterR & (afterR<<2 | lastRs>>62)
+		// Ids in hex are full of dashes, and no prefix of a key has two hex digits before its dash.
+		left |= dashes & (afterBeyondHex | afterBeyondHex<<1 | lastBeyondHex>>63 | dashes>>1 | 1<<63)
+		words[i] |= s.dots[i]
+		for left |= s.underscores[i] | s.capitalIs[i]; left != 0; left &= left - 1 {
+			near := around[uint(64*i+bits.TrailingZeros64(left))%scan.Window:][:10]
 			inPrefix := anchors.has(binary.LittleEndian.Uint32(near[6:])&0xffffff) || string(near[8:]) == "Iz"
-			if !inPrefix && string(near[8:]) != "--" && string(near[4:9]) != "arer " {
-				words[i] &^= word & -word
+			if inPrefix || string(near[8:]) == "--" || string(near[4:9]) == "arer " {
+				words[i] |= left & -left
 			}
 		}
+		lastRs, lastBeyondHex = afterR, afterBeyondHex
 	}
+	return words
 }
 
-// afterNames keeps the marks that may follow the name of a secret, or the scheme of a URL.
-func (around *neighbourhood) afterNames(words []uint64) {
+// keepAfterNames keeps the marks that may follow the name of a secret, or the scheme of a URL.
+func (around *neighbourhood) keepAfterNames(words []uint64) {
 	for i, word := range words {
 		near := (*[8 + 64 + 1]byte)(around[64*i%scan.Window:])
 		for words[i] = 0; word != 0; word &= word - 1 {
