@@ -108,12 +108,15 @@ func (x *index) add(e *entry, presented bool) {
 		escaped = escaped[1 : len(escaped)-1]
 		x.addForm(escaped, match{entry: e})
 	}
+	// A token may have 64 KiB, so its six forms in base64 share their memory.
+	padded, encoded := append(make([]byte, 2, 2+len(e.secret)), e.secret...), make([]byte, base64.RawStdEncoding.EncodedLen(2+len(e.secret)))
 	for lead := range 3 {
-		shifted := append(make([]byte, lead, lead+len(e.secret)), e.secret...)
+		shifted := padded[2-lead:]
 		from, to := (lead*8+5)/6, len(shifted)*8/6
-		m := match{entry: e, before: uint8(from), after: uint8(-to & 3)}
-		x.addForm(base64.RawStdEncoding.EncodeToString(shifted)[from:to], m)
-		x.addForm(base64.RawURLEncoding.EncodeToString(shifted)[from:to], m)
+		for _, encoding := range [...]*base64.Encoding{base64.RawStdEncoding, base64.RawURLEncoding} {
+			encoding.Encode(encoded, shifted)
+			x.addForm(scan.View(encoded[from:to]), match{entry: e, before: uint8(from), after: uint8(-to & 3)})
+		}
 	}
 }
 
