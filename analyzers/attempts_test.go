@@ -6,7 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
+	"github.com/crosstalk/crosstalk/rules"
 )
 
 // made lists the attempts that came to more than not being tried.
@@ -82,5 +84,19 @@ func TestFindingsThatAreNotKeptAreSaidToBeMissing(t *testing.T) {
 	r := s.audit.Result()
 	if len(r.Findings) != 20_000 || !slices.ContainsFunc(r.Doubts, func(d Doubt) bool { return strings.Contains(d.Cause, "more findings") }) {
 		t.Errorf("%d findings, and the doubts %+v", len(r.Findings), r.Doubts)
+	}
+}
+
+func TestFindingsWithLargeTokensAreBoundedInBytes(t *testing.T) {
+	s, tenth := newScript(rules.Policy{}), strings.Repeat("x", track.MaxHeld/10)
+	for user := range 30 {
+		s.relay(token(fmt.Sprint("user", user)), fmt.Sprint(secret, user), exchanged("user0", func(c *traffic.Credential) { c.Client = tenth }))
+	}
+	r, held := s.audit.Result(), 0
+	for _, f := range r.Findings {
+		held += track.Excess(f.Outbound.Size())
+	}
+	if r.Verdict != Leak || held < track.MaxHeld || held > 2*track.MaxHeld || !strings.Contains(fmt.Sprint(r.Doubts), "more findings") {
+		t.Errorf("%s: %d findings hold %d bytes, and the doubts are %+v", r.Verdict, len(r.Findings), held, r.Doubts)
 	}
 }

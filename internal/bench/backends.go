@@ -51,12 +51,18 @@ func (b backends) floods() []flood {
 		{name: "upstream URLs of many users", claims: `"sub":"SHORT"`, onward: &onward{url: b.api + "/notes/LONG"}, mebibytes: 512},
 		{name: "upstream headers", onward: &onward{url: b.api + "/notes", header: [2]string{"X-Pad", "LONG"}}, mebibytes: 384},
 		{name: "upstream claims", onward: &onward{url: b.api + "/notes", claims: `"sub":"LONG"`}, mebibytes: 512},
+		{
+			name: "findings on large upstream tokens", claims: `"sub":"userNUMBER"`, params: `"name":"t","arguments":{"text":"SHORT"}`,
+			onward: &onward{method: http.MethodPost, url: b.api + "/notes", claims: `"sub":"user0","scope":"LONG"`}, mebibytes: 512, gap: "more findings",
+			env: []string{"GOMEMLIMIT=400MiB"},
+		},
 		{name: "a mock's replies", onward: &onward{url: b.mocked + "/notes"}},
 		{name: "issued tokens", onward: tokenRequest, mebibytes: 704, gap: "exchanged tokens"},
 	}
 }
 
 // An onward call has its caller's token, unless its claims or its header give another.
+// A POST with no body of its own passes on the caller's.
 type onward struct {
 	method, url, body, claims string
 	header                    [2]string
@@ -65,8 +71,12 @@ type onward struct {
 var onwardTransport = &http.Transport{DisableCompression: true, MaxIdleConnsPerHost: connections}
 
 // send makes the call for a request, which it fails unless the call works.
-func (o *onward) send(w http.ResponseWriter, r *http.Request) bool {
-	req, err := http.NewRequestWithContext(r.Context(), cmp.Or(o.method, http.MethodGet), "http://"+withFresh(o.url), strings.NewReader(withFresh(o.body)))
+func (o *onward) send(w http.ResponseWriter, r *http.Request, request []byte) bool {
+	body := withFresh(o.body)
+	if o.method == http.MethodPost && body == "" {
+		body = string(request)
+	}
+	req, err := http.NewRequestWithContext(r.Context(), cmp.Or(o.method, http.MethodGet), "http://"+withFresh(o.url), strings.NewReader(body))
 	var resp *http.Response
 	if err == nil {
 		req.Header.Set("Authorization", r.Header.Get("Authorization"))

@@ -23,7 +23,7 @@ type flood struct {
 	header, replyHeader [2]string
 	method, params      string
 	result              string
-	// claims, if set, are those of the caller's token.
+	// claims, if set, are those of the caller's token. NUMBER is that of the call, from 0.
 	claims string
 	// status, if set, is all the answer.
 	status int
@@ -36,6 +36,8 @@ type flood struct {
 	// mebibytes is how much is sent, if more than usual.
 	mebibytes int
 	gap       string // a part of a gap's cause that the report must have, if any
+	// env is for a flood that fills several tables, whose garbage would take as much again.
+	env []string
 }
 
 const (
@@ -109,7 +111,7 @@ func unsigned(claims string) string {
 func (f flood) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	request, _ := io.ReadAll(r.Body) // the client notices
 	id := r.Header.Get("X-Id")
-	if f.onward != nil && !f.onward.send(w, r) {
+	if f.onward != nil && !f.onward.send(w, r, request) {
 		return
 	}
 	if name := f.replyHeader[0]; name != "" {
@@ -140,7 +142,7 @@ func (b *bench) pour(f flood, addr string) error {
 		}
 		req.Header = http.Header{"Authorization": {"Bearer " + b.tokens[n%identities]}, "Content-Type": {"application/json"}, "X-Id": {fmt.Sprint(n)}}
 		if f.claims != "" {
-			req.Header.Set("Authorization", "Bearer "+unsigned(withFresh(f.claims)))
+			req.Header.Set("Authorization", "Bearer "+unsigned(withFresh(strings.ReplaceAll(f.claims, "NUMBER", fmt.Sprint(n)))))
 		}
 		if name := f.header[0]; name != "" {
 			req.Header.Set(name, withFresh(f.header[1]))

@@ -100,9 +100,9 @@ func limits(b *bench) error {
 		}
 		lines = append(lines, fmt.Sprintf("%s\t%.0f\t%.1f", name, peakKiB/1024, time.Since(started).Seconds()))
 	}
-	try := func(name string, server http.Handler, send func(addr string) error, check func(outcome) error) {
+	try := func(name string, server http.Handler, send func(addr string) error, check func(outcome) error, env ...string) {
 		started := time.Now()
-		o, err := b.underCap(server, send)
+		o, err := b.underCap(server, send, env)
 		if err == nil {
 			err = check(o)
 		}
@@ -118,7 +118,7 @@ func limits(b *bench) error {
 		}, t.check)
 	}
 	for _, f := range append(floods(), behind.floods()...) {
-		try("a flood of "+f.name, f, func(addr string) error { return b.pour(f, addr) }, f.check)
+		try("a flood of "+f.name, f, func(addr string) error { return b.pour(f, addr) }, f.check, f.env...)
 	}
 	for _, f := range hugeFiles() {
 		started := time.Now()
@@ -136,10 +136,10 @@ type outcome struct {
 	peakKiB float64
 }
 
-func (b *bench) underCap(handler http.Handler, send func(addr string) error) (o outcome, err error) {
+func (b *bench) underCap(handler http.Handler, send func(addr string) error, env []string) (o outcome, err error) {
 	server := httptest.NewServer(handler)
 	defer server.Close()
-	r, err := b.startCrosstalkFor(b.row, server.Listener.Addr().String())
+	r, err := b.startCrosstalkFor(b.row, server.Listener.Addr().String(), env...)
 	if err != nil {
 		return o, err
 	}

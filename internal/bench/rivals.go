@@ -71,13 +71,13 @@ func (b *bench) startCrosstalk(label string) (*rival, error) {
 	return b.startCrosstalkFor(label, b.server.addr)
 }
 
-func (b *bench) startCrosstalkFor(label, target string) (*rival, error) {
+func (b *bench) startCrosstalkFor(label, target string, env ...string) (*rival, error) {
 	capture, report := filepath.Join(b.captures, label+".jsonl"), filepath.Join(b.dir, label+".json")
 	if err := os.Remove(capture); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	r, err := b.startRival("crosstalk", func(addr string) (*process, error) {
-		return b.spawn(b.profile(label), b.binary, "proxy", "listen", "--listen", addr, "--target", "http://"+target+"/mcp", "--capture", capture, "--report", report)
+		return b.spawn(append(b.profile(label), env...), b.binary, "proxy", "listen", "--listen", addr, "--target", "http://"+target+"/mcp", "--capture", capture, "--report", report)
 	})
 	if err != nil {
 		return nil, err

@@ -53,6 +53,15 @@ type Candidate struct {
 	Unshared bool
 }
 
+// Size returns how many bytes of it traffic can make as long as it likes: claims, and the texts that hold users' names.
+func (c *Candidate) Size() int {
+	size := c.Inbound.Size() + c.Outbound.Size() + c.OwnerToken.Size() + c.RecipientToken.Size() + len(c.Summary)
+	for _, e := range c.Evidence {
+		size += len(e.Summary) + len(e.From.Name) + len(e.To.Name)
+	}
+	return size
+}
+
 // Part is a claim or a header. The package analyzers publishes it field for field.
 type Part struct{ Name, Value string }
 

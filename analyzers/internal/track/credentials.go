@@ -69,7 +69,7 @@ func (us *Users) hasRoomFor(c *traffic.Credential) bool {
 	}
 	size := c.Size()
 	if isFirst := c.Identity.Known() && c.Signature != traffic.Invalid && us.ByID[c.Identity] == nil; !isFirst {
-		size = max(0, size-smallCall)
+		size = Excess(size)
 	}
 	if us.claimed+size > MaxHeld {
 		return false

@@ -14,6 +14,9 @@ const (
 	smallCall = 2 << 10
 )
 
+// Excess returns how much of an entry's size counts against MaxHeld.
+func Excess(size int) int { return max(0, size-smallCall) }
+
 // Table is a map of bounded size. When it is full it forgets the half that was
 // written longest ago.
 type Table[K comparable, V any] struct {
@@ -87,7 +90,7 @@ func (m *Table[K, V]) Hold(c *Call) *Call {
 }
 
 func (m *Table[K, V]) count(size int) {
-	if m.held += max(0, size-smallCall); m.held > MaxHeld {
+	if m.held += Excess(size); m.held > MaxHeld {
 		m.turn()
 	}
 }

@@ -75,6 +75,8 @@ func (d *listedDoubt) covers(rule rules.Rule) bool {
 type ledger struct {
 	policy  *track.Policy
 	entries map[string]*entry
+	// held counts the bytes of the entries that are larger than usual.
+	held    int
 	tallies map[string]*tally
 	// attempts holds a rule that a probe tried to break in each way.
 	attempts map[way]string
@@ -87,7 +89,7 @@ func newLedger(p *track.Policy) *ledger {
 }
 
 func (l *ledger) clone() *ledger {
-	c := &ledger{policy: l.policy, attempts: l.attempts, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
+	c := &ledger{policy: l.policy, attempts: l.attempts, held: l.held, entries: map[string]*entry{}, tallies: map[string]*tally{}, doubts: slices.Clone(l.doubts), calls: l.calls}
 	for key, e := range l.entries {
 		c.entries[key] = new(*e)
 		c.entries[key].rechecks, c.entries[key].ways = slices.Clip(e.rechecks), maps.Clone(e.ways)
@@ -176,8 +178,9 @@ func (l *ledger) enter(c check.Candidate, w way) *entry {
 	fingerprint := l.fingerprint(&c)
 	c.Count = max(c.Count, 1)
 	e := l.entries[fingerprint]
+	isBetter := e != nil && (e.Unsure && !c.Unsure || e.Unsure == c.Unsure && c.Basis.Strength() > e.Basis.Strength())
 	switch {
-	case e == nil && len(l.entries) >= maxFindings && (!l.certain(&c) || len(l.entries) >= 2*maxFindings):
+	case (e == nil || isBetter) && !l.makeRoom(&c, e):
 		l.list(listedDoubt{lasting: true, Doubt: track.Doubt{
 			Cause: "there were more findings than can be kept, and further sightings were left out", Fix: "mend those listed and run again", Affects: []string{c.Rule},
 		}})
@@ -185,7 +188,7 @@ func (l *ledger) enter(c check.Candidate, w way) *entry {
 	case e == nil:
 		e = &entry{Candidate: c, fingerprint: fingerprint, ways: map[way]sightings{}}
 		l.entries[fingerprint] = e
-	case e.Unsure && !c.Unsure || e.Unsure == c.Unsure && c.Basis.Strength() > e.Basis.Strength():
+	case isBetter:
 		c.Count += e.Count
 		e.Candidate = c
 	default:
@@ -204,6 +207,23 @@ func (l *ledger) enter(c check.Candidate, w way) *entry {
 	}
 	e.ways[w] = seen
 	return e
+}
+
+// makeRoom counts a candidate that is to replace an entry's, or to start one, unless there is no room for it.
+// Leaks get twice the room, so that questions cannot crowd them out.
+func (l *ledger) makeRoom(c *check.Candidate, replaced *entry) bool {
+	room, growth := 1, track.Excess(c.Size())
+	if l.certain(c) {
+		room = 2
+	}
+	if replaced != nil {
+		growth -= track.Excess(replaced.Size())
+	}
+	if replaced == nil && len(l.entries) >= room*maxFindings || growth > 0 && l.held+growth > room*track.MaxHeld {
+		return false
+	}
+	l.held += growth
+	return true
 }
 
 // certain reports whether a candidate is a leak, and not just a question.
