@@ -22,12 +22,12 @@ func TestMain(m *testing.M) {
 // This keeps the benchmark working. It asserts no figure.
 func TestEveryRowThatNeedsOnlyGoRuns(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), []string{"-rows", "relay,uuids,images,patch,down,sse,streams,audit", "-scale", "0.001", "-rounds", "1"}, &out); err != nil {
+	if err := run(t.Context(), []string{"-rows", "relay,uuids,text,images,patch,down,sse,streams,audit", "-scale", "0.001", "-rounds", "1"}, &out); err != nil {
 		t.Fatal(err)
 	}
 	_, figures, _ := strings.Cut(out.String(), "Figure")
-	if n := strings.Count(figures, "reached\n") + strings.Count(figures, "MISSED\n"); n != 11 {
-		t.Errorf("want 11 figures, got %d:\n%s", n, &out)
+	if n := strings.Count(figures, "reached\n") + strings.Count(figures, "MISSED\n"); n != 11 || !strings.Contains(figures, "within a text") {
+		t.Errorf("want 11 figures with a goal and one without, got %d:\n%s", n, &out)
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 )
 
-// A goal is a figure's floor or ceiling, and the value to aim for.
+// A goal is a figure's floor or ceiling, and the value to aim for. Both are 0 for a figure that has none.
 type goal struct {
 	what, unit string
 	must, aim  float64
@@ -45,8 +45,11 @@ func (b *bench) printFigures() {
 	}
 	lines := []string{"Figure\tMedian\tRange\tMust reach\tAim for\t"}
 	for _, f := range b.figures {
-		lines = append(lines, fmt.Sprintf("%s\t%.2f%s\t%.2f-%.2f\t%g%[3]s\t%[7]g%[3]s\t%[8]s",
-			f.what, median(f.rounds), f.unit, slices.Min(f.rounds), slices.Max(f.rounds), f.must, f.aim, f.outcome()))
+		against := "\t\t"
+		if f.must != 0 {
+			against = fmt.Sprintf("%g%s\t%g%[2]s\t%[4]s", f.must, f.unit, f.aim, f.outcome())
+		}
+		lines = append(lines, fmt.Sprintf("%s\t%.2f%s\t%.2f-%.2f\t%s", f.what, median(f.rounds), f.unit, slices.Min(f.rounds), slices.Max(f.rounds), against))
 	}
 	b.table(lines...)
 }

@@ -51,8 +51,8 @@ type row struct {
 }
 
 var rows = []row{
-	{"relay", againstRelay}, {"mitmdump", againstMitmdump}, {"uuids", manyUUIDs}, {"images", images}, {"patch", patches},
-	{"down", serverDown}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits}, {"limits", limits},
+	{"relay", againstRelay}, {"mitmdump", againstMitmdump}, {"uuids", manyUUIDs}, {"text", manyUUIDsInText}, {"images", images},
+	{"patch", patches}, {"down", serverDown}, {"sse", eventDelay}, {"streams", idleStreams}, {"audit", audits}, {"limits", limits},
 }
 
 func main() {

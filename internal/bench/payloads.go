@@ -12,11 +12,14 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/tidwall/gjson"
 )
 
 // The tools whose replies are large.
 const (
 	listTool  = "list_orders"
+	textTool  = "print_orders"
 	imageTool = "render_chart"
 )
 
@@ -31,6 +34,12 @@ func orders(id string) []byte {
 	return append(b[:len(b)-1], "]}}}"...)
 }
 
+// ordersInText returns the same orders as JSON within a text.
+func ordersInText(id string) []byte {
+	list := gjson.GetBytes(orders(id), "result.structuredContent").Raw
+	return []byte(`{"jsonrpc":"2.0","id":` + id + `,"result":{"resultType":"complete","content":[{"type":"text","text":"` + strings.ReplaceAll(list, `"`, `\"`) + `"}]}}`)
+}
+
 // image returns a reply of 5 MB, nearly all of it fresh base64.
 func image(id string) []byte {
 	pixels := append(make([]byte, 0, 3_750_008), "\x89PNG\r\n\x1a\n"...)
@@ -43,6 +52,10 @@ func image(id string) []byte {
 
 func manyUUIDs(b *bench) error {
 	return largeReplies(b, listTool, b.scaled(400), goal{"CPU against the relay, 100 KB replies of 900 UUIDs", "x", 3, 1.5})
+}
+
+func manyUUIDsInText(b *bench) error {
+	return largeReplies(b, textTool, b.scaled(400), goal{what: "CPU against the relay, the same as JSON within a text", unit: "x"})
 }
 
 func images(b *bench) error {

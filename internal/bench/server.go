@@ -54,6 +54,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer(w, []byte(reply(id, gjson.GetBytes(body, "params.arguments.text").Str)))
 	case listTool:
 		answer(w, orders(id))
+	case textTool:
+		answer(w, ordersInText(id))
 	case imageTool:
 		answer(w, image(id))
 	case storeTool:
