@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -44,6 +45,10 @@ type app struct {
 func main() {
 	// A reader that goes away must not end the run before its reports are written.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	// The analyzers keep a processor for milliseconds at a time. With one more, traffic does not wait for them.
+	if os.Getenv("GOMAXPROCS") == "" {
+		runtime.GOMAXPROCS(runtime.GOMAXPROCS(0) + 1)
+	}
 
 	a := &app{Console: console.New(os.Stdout, os.Stderr, console.Options{}), stop: context.Background()}
 	err := profiled(os.Getenv("CROSSTALK_PROFILE"), a.rootCommand().Execute)

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/pprof"
 )
 
@@ -11,6 +12,7 @@ import (
 // PREFIX.mem.prof for it, so that the benchmark can profile the real binary.
 func profiled(prefix string, run func() error) error {
 	if prefix == "" {
+		runtime.MemProfileRate = 0
 		return run()
 	}
 	failed := func(err error) error {
