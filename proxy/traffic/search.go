@@ -27,22 +27,32 @@ func (s *search) run() {
 	const piece = 32 << 10 // so that the text is fetched from memory only once
 	var marks sifter
 	var next [len(telling)]int // where to go on with each
-	for from := 0; from < len(s.text); from += scan.Window {
-		if to := min(from+piece, len(s.text)); from%piece == 0 {
-			if to-from == piece && distinct.BlobLength(s.text[from:to]) == piece {
-				from = to - scan.Window
-				continue
-			}
-			s.mayHide = s.mayHide || mayHide(s.text[from:min(to+1, len(s.text))])
+	visit := func(at int) {
+		if n := strings.IndexByte(telling, s.text[at]); n >= 0 && at >= next[n] {
+			next[n] = s.after(s.text[at], at+1)
 		}
-		for i, word := range marks.sift(s.text, from) {
-			for ; word != 0; word &= word - 1 {
-				if at := from + 64*i + bits.TrailingZeros64(word); at < len(s.text) {
-					if n := strings.IndexByte(telling, s.text[at]); n >= 0 && at >= next[n] {
-						next[n] = s.after(s.text[at], at+1)
+	}
+	for start := 0; start < len(s.text); start += piece {
+		end := min(start+piece, len(s.text))
+		if end-start == piece && distinct.BlobLength(s.text[start:end]) == piece {
+			continue
+		}
+		s.mayHide = s.mayHide || mayHide(s.text[start:min(end+1, len(s.text))])
+		// What follows Bearer comes last, since a short token there may be known only by a name further on.
+		var spaces []int
+		for from := start; from < end; from += scan.Window {
+			for i, word := range marks.sift(s.text, from) {
+				for ; word != 0; word &= word - 1 {
+					if at := from + 64*i + bits.TrailingZeros64(word); s.text[at] == ' ' {
+						spaces = append(spaces, at)
+					} else {
+						visit(at)
 					}
 				}
 			}
+		}
+		for _, at := range spaces {
+			visit(at)
 		}
 	}
 }

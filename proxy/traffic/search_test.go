@@ -33,15 +33,31 @@ func TestSearchFindsWhatALookAtEveryTellingByteDoes(t *testing.T) {
 		got := found
 		found = nil
 		next := map[byte]int{}
-		for at, c := range []byte(text) {
-			if strings.IndexByte(telling, c) >= 0 && at >= next[c] {
-				next[c] = s.after(c, at+1)
+		for _, kinds := range []string{strings.TrimSuffix(telling, " "), " "} {
+			for at, c := range []byte(text) {
+				if strings.IndexByte(kinds, c) >= 0 && at >= next[c] {
+					next[c] = s.after(c, at+1)
+				}
 			}
 		}
 		if !slices.Equal(got, found) {
 			t.Fatalf("got %q, want %q", got, found)
 		}
 	})
+}
+
+func TestNothingPastTheEndOfATextIsMarked(t *testing.T) {
+	defer func(before sieve) { anchors = before }(anchors)
+	anchors.add(lastThree("er\x00")) // as a sieve may claim by chance
+	if marks := new(sifter).sift("Bearer", 0); marks[0] != 0 {
+		t.Errorf("got %b", marks[0])
+	}
+}
+
+func TestAShortTokenIsKnownByANameFurtherOn(t *testing.T) {
+	if got := newRecorder(t, Options{}).Redact("sent Bearer hunter, then password=hunter"); strings.Contains(got, "hunter") {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestEveryPrefixOfAKeyIsFoundAtEveryPlace(t *testing.T) {

@@ -26,7 +26,10 @@ func (s *sifter) sift(text string, from int) []uint64 {
 	// Zeros stand for the neighbours that lie beyond the text.
 	var around neighbourhood
 	copy(around[max(0, 8-from):], text[max(0, from-8):])
-	return s.siftAround(&around, min(len(text)-from+63, scan.Window)&^63)
+	size := min(len(text)-from, scan.Window)
+	words := s.siftAround(&around, (size+63)&^63)
+	words[len(words)-1] &= ^uint64(0) >> (-size & 63) // none of the zeros is marked
+	return words
 }
 
 func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
@@ -38,7 +41,7 @@ func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
 	s.dashes.Mark(window, scan.Byte('-'))
 	s.underscores.Mark(window, scan.Byte('_'))
 	s.capitalIs.Mark(window, scan.Byte('I'))
-	// These two are marked one place late.
+	// These two mark the byte after each of theirs.
 	s.letterRs.Mark(scan.View(around[7:][:size]), scan.Byte('r'))
 	s.beyondHex.Mark(scan.View(around[7:][:size]), scan.Set{Low: 'g', High: 'z', Fold: 0x20})
 	lastRs, lastBeyondHex := ^uint64(0), ^uint64(0)
