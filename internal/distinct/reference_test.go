@@ -176,5 +176,11 @@ func TestKeyIsTheHashOfTheFoldedEnd(t *testing.T) {
 		if got, want := KeyOf(string(value)), Key(siphash.Hash(0, 0, folded)); got != want {
 			t.Errorf("%d bytes: got %v, want %v", size, got, want)
 		}
+		for i := range folded {
+			oneCapital := slices.Clone(folded)
+			if oneCapital[i] &^= 0x20; KeyOf(string(oneCapital)) != KeyOf(string(value)) || KeyOf(string(folded)) != KeyOf(string(value)) {
+				t.Errorf("%d bytes: the case of byte %d counts", size, i)
+			}
+		}
 	}
 }

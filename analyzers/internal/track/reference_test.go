@@ -51,6 +51,21 @@ func TestValueTableKeepsAndForgetsAsATableDoes(t *testing.T) {
 	})
 }
 
+func TestValueTableKeepsItsKeysAsItGrows(t *testing.T) {
+	const count = KeepValues / 8 // past its last step
+	table, key := &ValueTable{Limit: KeepValues}, func(n uint64) distinct.Key { return distinct.KeyOf(distinct.Key(n).String()) }
+	for n := range uint64(count) {
+		if !table.add(key(n), Value{Seq: n}) {
+			t.Fatalf("key %d is not new", n)
+		}
+	}
+	for n := range uint64(2 * count) {
+		if v, ok := table.Get(key(n)); ok != (n < count) || ok && v.Seq != n {
+			t.Fatalf("key %d: got %v, %v", n, v, ok)
+		}
+	}
+}
+
 func FuzzWordsWithDigits(f *testing.F) {
 	f.Add("1 note-7, no:digit?here at all;é9_x ٣ \xff2\xc3 and a long stretch of words before 42")
 	f.Fuzz(func(t *testing.T, text string) {
