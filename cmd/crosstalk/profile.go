@@ -12,7 +12,7 @@ import (
 // PREFIX.mem.prof for it, so that the benchmark can profile the real binary.
 func profiled(prefix string, run func() error) error {
 	if prefix == "" {
-		runtime.MemProfileRate = 0
+		runtime.MemProfileRate = 0 // linking pprof turns the sampling on
 		return run()
 	}
 	failed := func(err error) error {

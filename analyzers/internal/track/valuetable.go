@@ -59,11 +59,11 @@ func (h *valueHalf) home(key distinct.Key) *uint64 {
 	return &h.homes[home]
 }
 
-// marks has three bits above a home's number for each way in which a key can end.
+// marks has up to three bits above a home's number for each way in which a key can end.
 var marks = func() (table [1 << 10]uint64) {
 	for i := range table {
-		for _, bit := range rand.Perm(64 - numberWidth)[:3] {
-			table[i] |= 1 << (numberWidth + bit)
+		for range 3 {
+			table[i] |= 1 << (numberWidth + rand.IntN(64-numberWidth))
 		}
 	}
 	return table
