@@ -101,7 +101,7 @@ func TestEscapesAcrossEveryBorder(t *testing.T) {
 }
 
 func FuzzJSON(f *testing.F) {
-	for _, seed := range []string{`{"a" : [1, -0.5e+3, true, {}, []], "b\"\u00e9":{"c":null}}`, `[1,]`, `{"a":1,}`, `01`, `"\u12"`, `["\ud800","\udc80\ud800x",1e999,"\u0000"]`, `1,`, "{\n\"a\":\t1\r}", ` `} {
+	for _, seed := range []string{`{"a" : [1, -0.5e+3, true, {}, []], "b\"\u00e9":{"c":null}}`, `[1,]`, `{"a":1,}`, `01`, `"a","b"`, `"a":"b"`, `["a":"b"]`, `{"a":"b":"c"}`, `{"a","b"}`, `{"a": "b", "c"}`, `["a", "b"`, `tru`, `fals`, `-`, `"\u12"`, `["\ud800","\udc80\ud800x",1e999,"\u0000"]`, `1,`, "{\n\"a\":\t1\r}", ` `} {
 		f.Add(seed)
 	}
 	for _, depth := range []int{MaxDepth, MaxDepth + 1} {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"math/bits"
-	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
 	"github.com/crosstalk/crosstalk/internal/scan"
@@ -12,24 +11,41 @@ import (
 // valid JSON that nests no deeper than MaxDepth. Nearly every message is, and this tells
 // in half the time that a general parser takes.
 func IsValidLine(json string) bool {
-	// Strings end at the closing quotes, one after the other. Word has the next few.
+	// Strings end at the closing quotes, one after the other. Word has those left of the 64 bytes from wordStart.
 	ends := stringEnds{json: json}
-	var word uint64
-	wordStart := 0
+	word, wordStart := uint64(0), -64
 	// closers has the bracket that ends each open object or array, from index 1.
 	var closers [MaxDepth + 1]byte
-	depth, isKey := 0, false
-	for at := 0; at < len(json); {
+	depth, isKey := uint(0), false
+	for at, size := uint(0), uint(len(json)); at < size; {
 		switch c := json[at]; {
 		case c == '"':
-			if word == 0 {
-				if word, wordStart = ends.next(); word == 0 {
-					return false
+			// Most strings lead straight to the next: by commas in an array, and by a colon and a comma in turn in an object.
+			separator, turn := byte(','), byte(0)
+			if isKey {
+				separator, turn = ':', ':'^','
+			} else if closers[depth] == '}' {
+				turn = ':' ^ ','
+			} else if depth == 0 {
+				separator = 0 // nothing may follow
+			}
+			for ; ; separator ^= turn {
+				for word == 0 {
+					if wordStart += 64; wordStart >= ends.to {
+						if !ends.markWindow() {
+							return false
+						}
+						wordStart = ends.from
+					}
+					word = ends.word(wordStart)
+				}
+				at, word = uint(wordStart+bits.TrailingZeros64(word)+1), word&(word-1)
+				if at+2 >= size || json[at] != separator || json[at+1] != '"' && (json[at+1] != ' ' || json[at+2] != '"') {
+					break
 				}
 			}
-			at, word = wordStart+bits.TrailingZeros64(word)+1, word&(word-1)
-			if isKey {
-				if at = skipSpace(json, at); at == len(json) || json[at] != ':' {
+			if separator == ':' {
+				if at = uint(skipSpace(json, int(at))); at >= size || json[at] != ':' {
 					return false
 				}
 				at, isKey = at+1, false
@@ -45,62 +61,67 @@ func IsValidLine(json string) bool {
 				return false
 			}
 			closer := c + '}' - '{'
-			if at = skipSpace(json, at+1); at == len(json) || json[at] != closer {
+			if at = uint(skipSpace(json, int(at+1))); at >= size || json[at] != closer {
 				depth++
 				closers[depth], isKey = closer, c == '{'
 				continue
 			}
 			at++
-		case strings.HasPrefix(json[at:], "true"), strings.HasPrefix(json[at:], "null"):
-			at += 4
-		case strings.HasPrefix(json[at:], "false"):
-			at += 5
-		default:
-			if at = numberEnd(json, at); at < 0 {
+		case c > '9':
+			if at+4 <= size && (json[at:at+4] == "true" || json[at:at+4] == "null") {
+				at += 4
+			} else if at += 5; at > size || json[at-5:at] != "false" {
 				return false
 			}
+		default:
+			// Most numbers are only digits.
+			end := digitsEnd(json, int(at))
+			if c == '0' || end < 0 || end < len(json) && (json[end] == '.' || json[end]|0x20 == 'e') {
+				if end = numberEnd(json, int(at)); end < 0 {
+					return false
+				}
+			}
+			at = uint(end)
 		}
 
 		// A value has ended. What may follow is brackets, and then a comma or the end.
-		for ; at < len(json) && json[at] != ','; at++ {
-			if depth > 0 && json[at] == closers[depth] {
+		for ; at < size && json[at] != ','; at++ {
+			if json[at] == closers[depth] && depth > 0 {
 				depth--
 			} else if json[at] != ' ' {
 				return false
 			}
 		}
 		if depth == 0 {
-			return at == len(json)
+			return at == size
 		}
 		at, isKey = at+1, closers[depth] == '}'
 	}
 	return false
 }
 
-// stringEnds goes through the closing quotes of a JSON text, and checks its escapes on the way.
+// stringEnds marks the closing quotes of a JSON text, and checks its escapes on the way.
 type stringEnds struct {
 	json    string
 	quoting Quoting
-	// The window from..to is marked, and the word at the place at is the next.
-	from, to, at int
+	// The window from..to is marked.
+	from, to int
 }
 
-// next returns the next word of marks that has any, and where it starts. It returns
-// none at the text's end, and for a window with a backslash that starts no escape.
-func (s *stringEnds) next() (word uint64, start int) {
-	for word == 0 && (s.at < s.to || s.markWindow()) {
-		i := uint(s.at-s.from) % scan.Window / 64
-		word, start, s.at = s.quoting.Quotes[i]&^s.quoting.Inside[i], s.at, s.at+64
-	}
-	return word, start
+// word returns the marks of the 64 bytes from a place in the window.
+func (s *stringEnds) word(start int) uint64 {
+	i := uint(start) % scan.Window / 64
+	return s.quoting.Quotes[i] &^ s.quoting.Inside[i]
 }
 
+// markWindow moves on to the next window that may have any. It reports false at
+// the text's end, and for a window with a backslash that starts no escape.
 func (s *stringEnds) markWindow() bool {
 	for marked := false; !marked; {
 		if s.to == len(s.json) {
 			return false
 		}
-		s.from, s.at, s.to = s.to, s.to, min(s.to+scan.Window, len(s.json))
+		s.from, s.to = s.to, min(s.to+scan.Window, len(s.json))
 		marked = s.quoting.Mark(s.json[s.from:s.to])
 	}
 	return !s.quoting.HasBackslash || s.escapesHold()
