@@ -1,6 +1,7 @@
 package distinct
 
 import (
+	"math"
 	"math/bits"
 	"strings"
 
@@ -41,7 +42,7 @@ func (r *reader) run(yield func(key, value string)) {
 	var quoting wire.Quoting
 	var colons, wanted scan.Marks
 	var marker partMarker
-	lastQuote, lastColon, inString := -1, 0, false
+	lastQuote, lastColon, inString := -1, 0, false // in the windows before
 	for from := 0; from < len(r.json); from += scan.Window {
 		window := r.json[from:min(from+scan.Window, len(r.json))]
 		marked := quoting.Mark(window)
@@ -52,15 +53,12 @@ func (r *reader) run(yield func(key, value string)) {
 			marker.open = 1
 			continue
 		}
-		size := (len(window) + 63) / 64
 		if !r.wantsAll {
-			colons.Mark(window, scan.Byte(':'))
-			marker.mark(&wanted, window, &quoting, &colons)
+			marker.mark(&wanted, &colons, window, &quoting)
 		}
-		for i, quotes := range quoting.Quotes[:size] {
-			start, inside := from+64*i, quoting.Inside[i]
-			keyColons := colons[i] &^ inside
-			for left := quotes; ; left &= left - 1 {
+		size := uint(len(window)+63) / 64
+		for i := range min(size, uint(len(wanted))) {
+			for left := quoting.Quotes[i]; ; left &= left - 1 {
 				if !r.wantsAll && !r.underURI {
 					next := left & wanted[i]
 					left &= -(next & -next) // from that one on
@@ -69,15 +67,26 @@ func (r *reader) run(yield func(key, value string)) {
 					break
 				}
 				before := (left - 1) &^ left
-				begin, end := last(quotes&before, start, lastQuote)+1, start+bits.TrailingZeros64(left)
-				if isString := inside&left&-left == 0; isString || end-begin >= minLength {
-					r.part(begin, end, isString, last(keyColons&before, start, lastColon), yield)
+				begin, end := lastMark(&quoting.Quotes, i, before, from, lastQuote)+1, from+64*int(i)+bits.TrailingZeros64(left)
+				if isString := quoting.Inside[i]&left&-left == 0; isString || end-begin >= minLength {
+					r.part(begin, end, isString, lastMark(&colons, i, before, from, lastColon), yield)
 				}
 			}
-			lastQuote, lastColon, inString = last(quotes, start, lastQuote), last(keyColons, start, lastColon), inside>>63 != 0
 		}
+		lastQuote, lastColon = lastMark(&quoting.Quotes, size-1, math.MaxUint64, from, lastQuote), lastMark(&colons, size-1, math.MaxUint64, from, lastColon)
+		inString = quoting.Inside[size-1]>>63 != 0
 	}
 	r.part(lastQuote+1, len(r.json), inString, lastColon, yield)
+}
+
+// lastMark returns the place of the last mark, if there is one, up to some bits of word i in the window at from.
+func lastMark(marks *scan.Marks, i uint, some uint64, from, otherwise int) int {
+	for ; i < uint(len(marks)); i, some = i-1, math.MaxUint64 {
+		if word := marks[i] & some; word != 0 {
+			return from + 64*int(i) + bits.Len64(word) - 1
+		}
+	}
+	return otherwise
 }
 
 // part reads a string, or what lies between two. Colon is the place of the last one after a key.
@@ -129,7 +138,9 @@ type partMarker struct {
 	open uint64
 }
 
-func (p *partMarker) mark(wanted *scan.Marks, window string, quoting *wire.Quoting, colons *scan.Marks) {
+// mark also marks the colons that follow keys.
+func (p *partMarker) mark(wanted, colons *scan.Marks, window string, quoting *wire.Quoting) {
+	colons.Mark(window, scan.Byte(':'))
 	spread, open := p.quotes, p.open
 	if !quoting.HasBackslash {
 		clear(quoting.Escapes[:])
@@ -142,7 +153,7 @@ func (p *partMarker) mark(wanted *scan.Marks, window string, quoting *wire.Quoti
 		reasons := (^nearQuote | endsInI | colons[i]&quoting.Inside[i] | quoting.Escapes[i]) &^ quotes
 		// Adding a bit to a run of ones carries it to the quote that ends the run.
 		sum, open = bits.Add64(^quotes, reasons, open)
-		wanted[i] = sum & quotes
+		wanted[i], colons[i] = sum&quotes, colons[i]&^quoting.Inside[i]
 	}
 	p.quotes, p.open = spread, open
 }

@@ -21,33 +21,37 @@ func IsBareID(text string) bool {
 	if !isUUID(text) {
 		return false
 	}
-	const low, tops = 1<<32 - 1, 0x8080808080808080
-	first, last := scan.Load(text), scan.Load(text[28:])
-	firstDigits, firstHex := hexDigits(first)
-	_, secondHex := hexDigits(scan.Load(text[9:])&low | scan.Load(text[10:])&^low)
-	thirdDigits, thirdHex := hexDigits(scan.Load(text[19:])&low | scan.Load(text[20:])&^low)
-	lastDigits, lastHex := hexDigits(last)
-	if firstHex&secondHex&thirdHex&lastHex != tops {
+	kinds := kindsOf(text[0:]) | kindsOf(text[4:]) | kindsOf(text[9:]) | kindsOf(text[14:]) | kindsOf(text[19:]) | kindsOf(text[24:]) | kindsOf(text[28:]) | kindsOf(text[32:])
+	if kinds&notHex != 0 {
 		return false
 	}
 	// A pair with a digit is always odd. With enough of them in the first and the
 	// last part, randomSpan would cut off neither, unless the first is a date.
-	firstPairs := bits.OnesCount64((firstDigits | firstDigits>>8) << 8)
-	lastPairs := bits.OnesCount64((lastDigits|lastDigits>>8)<<8 | (thirdDigits|thirdDigits>>8)<<8>>41)
-	if firstPairs < 3 || lastPairs < 4 || firstDigits == tops && dateLength(text) > 0 {
+	if keepsBoth := digitPairs(text) >= 3 && (digitPairs(text[24:]) >= 4 || digitPairs(text[28:]) >= 4); !keepsBoth || mayBeDate(text) {
 		return randomSpan(text) == text
 	}
-	kinds := kindOf(last) | kindOf(last>>8) | kindOf(last>>16) | kindOf(last>>24) | kindOf(last>>32) | kindOf(last>>40) | kindOf(last>>48) | kindOf(last>>56)
-	return bits.OnesCount64(kinds) >= minKinds || varied(text)
+	return bits.OnesCount32(kinds) >= minKinds
 }
 
-// hexDigits returns the top bit of each of eight bytes that is a digit, and of each that is a hex digit.
-func hexDigits(x uint64) (digits, hex uint64) {
-	const ones = 0x0101010101010101
-	ascii, lower := ^x&(0x80*ones), x|0x20*ones
-	digits = (x + (0x80-'0')*ones) &^ (x + (0x7f-'9')*ones) & ascii
-	return digits, digits | (lower+(0x80-'a')*ones)&^(lower+(0x7f-'f')*ones)&ascii
-}
+const notHex = 1 << 31
 
-// kindOf has a bit of its own for each hex digit in the lowest byte.
-func kindOf(x uint64) uint64 { return 1 << (x % 64) }
+// hexKind has a bit of its own for each hex digit.
+var hexKind = func() (table [256]uint32) {
+	for c := range table {
+		table[c] = notHex
+	}
+	for i, c := range "0123456789abcdefABCDEF" {
+		table[c] = 1 << i
+	}
+	return table
+}()
+
+// kindsOf returns the kinds of a text's first four bytes.
+func kindsOf(t string) uint32 { return hexKind[t[0]] | hexKind[t[1]] | hexKind[t[2]] | hexKind[t[3]] }
+
+// digitPairs counts the neighbours among eight hex digits that are not both letters.
+func digitPairs(hex string) int {
+	const letter = 0x0040404040404040
+	eight := scan.Load(hex)
+	return bits.OnesCount64(letter &^ (eight & (eight >> 8)))
+}

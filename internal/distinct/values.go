@@ -202,7 +202,7 @@ func timestamp(digits string) bool {
 // dateLength returns the length of the date, with any time of day, that starts
 // a token, or 0.
 func dateLength(token string) int {
-	if !strings.HasPrefix(token, "20") && !strings.HasPrefix(token, "19") {
+	if !mayBeDate(token) {
 		return 0
 	}
 	for _, shape := range []string{"9999-99-99T99-99-99", "9999-99-99-99-99-99", "9999-99-99T99", "9999-99-99", "99999999T999999", "99999999-999999", "99999999999999", "99999999"} {
@@ -216,6 +216,10 @@ func dateLength(token string) int {
 		}
 	}
 	return 0
+}
+
+func mayBeDate(token string) bool {
+	return strings.HasPrefix(token, "20") || strings.HasPrefix(token, "19")
 }
 
 func hasShape(text, shape string) bool {

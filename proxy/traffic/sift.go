@@ -67,20 +67,19 @@ func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
 // keepAfterNames keeps the marks that may follow the name of a secret, or the scheme of a URL.
 func (around *neighbourhood) keepAfterNames(words []uint64) {
 	for i, word := range words {
-		near := (*[8 + 64 + 1]byte)(around[64*i%scan.Window:])
-		for words[i] = 0; word != 0; word &= word - 1 {
+		near := (*[8 + 64 + 1]byte)(around[uint(i)%(scan.Window/64)*64:])
+		var kept uint64
+		for ; word != 0; word &= word - 1 {
 			at := uint(bits.TrailingZeros64(word)) % 64
-			last := binary.LittleEndian.Uint32(near[at+4:])
-			if closesName[last>>24] {
-				if last = binary.LittleEndian.Uint32(near[at+3:]); closesName[last>>24] { // as in JSON within JSON
-					if last = binary.LittleEndian.Uint32(near[at+2:]); closesName[last>>24] {
-						words[i] |= word & -word
-					}
-				}
+			before := binary.LittleEndian.Uint64(near[at:])
+			for closesName[before>>56] {
+				before <<= 8
 			}
-			if endings.has(last&anyCase) || near[at+9] == '/' {
-				words[i] |= word & -word
+			// A zero shows that the name's end is further back.
+			if last := uint32(before >> 32); endings.has(last&anyCase) || byte(last) == 0 || near[at+9] == '/' {
+				kept |= word & -word
 			}
 		}
+		words[i] = kept
 	}
 }
