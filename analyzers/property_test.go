@@ -12,12 +12,13 @@ import (
 	"testing"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/check"
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 	"github.com/tidwall/gjson"
 )
 
-// The two properties here are checked for every scenario of the package.
+// The properties here are checked for every scenario of the package.
 
 func seeded(name string, round uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(name))), round))
@@ -43,6 +44,42 @@ func checkOrderOfChecks(t *testing.T, sc scenario, want *Result, events []traffi
 			t.Errorf("shuffle %d changes the report:\n got %+v\nwant %+v", round, got, want)
 		}
 	}
+}
+
+// checkHiddenValues redacts the scenario's values, as the recorder does once it has taken them for
+// secrets. From the start, that changes no finding. From a later event, two messages that were
+// the same may differ. So a finding may go, or an ok become a doubt; but no finding comes, and no leak is cleared.
+func checkHiddenValues(t *testing.T, sc scenario, want *Result, events []traffic.Event) {
+	t.Helper()
+	for from := 0; from < len(events); from += 1 + len(events)/12 {
+		got := replay(sc.policy, each(events, func(e traffic.Event) *traffic.Event { return redacted(e, e.Seq > uint64(from)) }))
+		surplus := slices.DeleteFunc(describe(got), func(f string) bool { return slices.Contains(describe(want), f) })
+		doubted := from > 0 && want.Verdict == OK && got.Verdict == Inconclusive
+		if got.Verdict != want.Verdict && !doubted || len(surplus) > 0 || from == 0 && len(got.Findings) != len(want.Findings) {
+			t.Errorf("redacted after event %d, it is %s with %q, and not %s with %q", from, got.Verdict, describe(got), want.Verdict, describe(want))
+			return
+		}
+	}
+}
+
+func redacted(e traffic.Event, known bool) *traffic.Event {
+	for _, value := range []string{secret, secretB, id1, id2} {
+		c := &traffic.Credential{Fingerprint: traffic.Fingerprint(value), Format: traffic.Opaque, Parts: []string{distinct.KeyOf(value).String()}}
+		hide := func(text string) string {
+			if !known || !strings.Contains(text, value) {
+				return text
+			}
+			if !slices.Contains(e.Found, c) {
+				e.Found = append(slices.Clone(e.Found), c)
+			}
+			return strings.ReplaceAll(text, value, c.Placeholder())
+		}
+		e.Body, e.Path, e.Headers = []byte(hide(string(e.Body))), hide(e.Path), maps.Clone(e.Headers)
+		for name, text := range e.Headers {
+			e.Headers[name] = hide(text)
+		}
+	}
+	return &e
 }
 
 // checkOtherWords renames every tool, field and path and rewords the server's

@@ -274,6 +274,7 @@ func run(t *testing.T, scenarios ...scenario) {
 			checkSharing(t, sc, r)
 			checkOrderOfChecks(t, sc, r, s.events)
 			checkOtherWords(t, sc, r, s.events)
+			checkHiddenValues(t, sc, r, s.events)
 			checkRetracing(t, r)
 			checkFindingsKeepNoMessage(t, sc, s.events)
 		})

@@ -81,6 +81,14 @@ func TestRedactionChangesNoVerdict(t *testing.T) {
 		"with a prefix":            {private, crossing(`{"value":"sk-%s"}`, `{"text":"sk-%s"}`), []string{"data/read"}},
 		"another key":              {private, crossing(`{"apiKey":"%s"}`, `{"apiKey":"%.8sq7w8e9r0t1y2u3"}`), nil},
 		"a common password":        {private, crossing(`{"password":"hunter22","n":"%s"}`, `{"password":"hunter22%.0s"}`), nil},
+		"made for her": {private, []step{
+			{user: "alice", arguments: `{"title":"the minutes of the board"}`, result: `{"share_token":"` + key + `"}`},
+			{user: "bob", arguments: "{}", result: `{"share_token":"` + key + `"}`},
+		}, []string{"data/read"}},
+		"an error that repeats what he sent": {private, []step{
+			{user: "alice", arguments: `{"value":"` + key + `"}`, result: "{}"},
+			{user: "bob", arguments: `{"value":"` + key + `"}`, result: `{"error":"invalid token: ` + key + `"}`},
+		}, nil},
 		"shown to both": {private, []step{
 			{user: "alice", arguments: "{}", result: `{"token":"0x` + key + `"}`}, {user: "bob", arguments: "{}", result: `{"token":"0x` + key + `"}`},
 		}, nil},

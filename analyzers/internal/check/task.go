@@ -32,11 +32,11 @@ type sighting struct {
 // tasks watches who gets to see and change each task.
 type tasks struct {
 	Env
-	byID *track.Table[string, *task]
+	byID *track.Table[uint64, *task]
 }
 
 func taskCheck(in Env) Check {
-	ts := &tasks{Env: in, byID: track.Remember[string, *task](in.Known, track.KeepThings, "tasks", "task")}
+	ts := &tasks{Env: in, byID: track.Remember[uint64, *task](in.Known, track.KeepThings, "tasks", "task")}
 	return Check{Class: "task", Heard: ts.heard, Ended: ts.ended}
 }
 
@@ -85,10 +85,9 @@ func (ts *tasks) issue(m *track.Message) {
 	if !m.To.Known() {
 		return
 	}
-	id := track.Kept(m.TaskID)
-	t := track.Obtain(ts.byID, id)
+	t := track.Obtain(ts.byID, ts.Known.HashName(m.TaskID))
 	if len(t.owners) == 0 {
-		t.id, t.seq = id, m.Event.Seq
+		t.id, t.seq = track.Kept(m.TaskID), m.Event.Seq
 	}
 	if t.foreignTo(m.To) && distinct.Random(m.TaskID) {
 		summary := fmt.Sprintf("%s was given the task id that %s had been given", m.To, t.owners[0])
@@ -112,7 +111,7 @@ func (ts *tasks) see(rule, id, summary string, m *track.Message) (own bool) {
 	if id == "" {
 		return false
 	}
-	l, t := ts.Out, track.Obtain(ts.byID, track.Kept(id))
+	l, t := ts.Out, track.Obtain(ts.byID, ts.Known.HashName(id))
 	l.Checked(rule)
 	if slices.Contains(t.owners, m.To) {
 		if rule == "task/list" || rule == "task/notification" { // the others break only when someone tries
@@ -148,7 +147,7 @@ func (ts *tasks) report(t *task, s sighting) {
 
 // watch reads what the owner sees of her task for the effect of a foreign change.
 func (ts *tasks) watch(id, status string, m *track.Message) {
-	t := track.Obtain(ts.byID, track.Kept(id))
+	t := track.Obtain(ts.byID, ts.Known.HashName(id))
 	before, c := t.status, t.tampered
 	if status != "" {
 		t.status = track.Kept(status)
@@ -175,7 +174,7 @@ func (ts *tasks) ended(c *track.Call) {
 	if !strings.HasPrefix(c.Method, "tasks/") || c.User == nil {
 		return
 	}
-	t, _ := ts.byID.Get(track.Bounded(c.TaskID))
+	t, _ := ts.byID.Get(ts.Known.HashName(c.TaskID))
 	if t == nil {
 		return
 	}

@@ -227,7 +227,7 @@ type Message struct {
 	Replayed bool
 	// newIDs holds the first few tokens in it that nobody had seen, and newTexts
 	// counts the sentences.
-	newIDs   []string
+	newIDs   []sighting
 	newTexts int
 	// resultHash is 0 until it is needed.
 	resultHash uint64

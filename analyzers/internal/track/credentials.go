@@ -2,13 +2,10 @@ package track
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
-	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -104,30 +101,4 @@ func (a *State) MayReceive(to *User, token *traffic.Credential, owner *User, own
 // MayHave is MayReceive for a message's recipient, and something that came from a call of another's.
 func (a *State) MayHave(m *Message, from *Origin) bool {
 	return a.MayReceive(m.To, m.Exchange.Request.Caller, from.User, from.Credential)
-}
-
-// eachHidden yields the key of each value in some redacted secrets, with the text that stands for it.
-func eachHidden(found []*traffic.Credential, yield func(key distinct.Key, placeholder string)) {
-	for _, c := range found {
-		for _, part := range c.Parts {
-			if key, err := strconv.ParseUint(part, 16, 64); err == nil {
-				yield(distinct.Key(key), c.Placeholder())
-			}
-		}
-	}
-}
-
-// hiddenIn returns the redacted secrets that stand in a text.
-func hiddenIn(text string, found []*traffic.Credential) []*traffic.Credential {
-	return slices.DeleteFunc(slices.Clone(found), func(c *traffic.Credential) bool { return !strings.Contains(text, c.Fingerprint) })
-}
-
-var placeholders = regexp.MustCompile(`\[credential:[0-9a-f]+\]`)
-
-// withoutHidden takes the placeholders out of a text, so that none is taken for a value.
-func withoutHidden(text string, found []*traffic.Credential) string {
-	if len(found) == 0 {
-		return text
-	}
-	return placeholders.ReplaceAllLiteralString(text, "[]")
 }

@@ -257,7 +257,10 @@ func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer stri
 // inCall reports whether a call holds a value, or the start of it, in any
 // encoding. A large call is read once, however many values its reply has.
 func (vs *Values) inCall(c *Call, key distinct.Key, text string) bool {
-	if len(c.Raw) <= maxSearchedAgain || strings.HasPrefix(text, "[") {
+	// What is redacted in a reply may have stood in the clear in its call.
+	if isPlaceholder(text) && strings.Contains(c.Raw, text) {
+		return true
+	} else if !isPlaceholder(text) && len(c.Raw) <= maxSearchedAgain {
 		return outcome.Holds(c.Raw, text)
 	}
 	if c.held == nil {

@@ -27,7 +27,7 @@ func (a *State) Holding(u *UpstreamCall) Holding {
 	switch {
 	case policy.Credential == rules.Service:
 		h.Stated = u.Event.Headers[strings.ToLower(policy.UserHeader)]
-		if hidden := hiddenIn(h.Stated, u.Event.Found); len(hidden) > 0 {
+		if hidden := hiddenFrom(u.Event).in(h.Stated); len(hidden) > 0 {
 			h.Stated = hidden[0].Identity.Subject
 		}
 		h.Holder = u.among(users.Named(h.Stated))

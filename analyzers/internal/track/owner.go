@@ -59,10 +59,10 @@ func (rs *Resources) declareID(uri string, u *User) {
 		return
 	}
 	vs := &rs.known.Values
-	distinct.Tokens(uri, func(id string) {
-		first, ok := vs.Shown.Get(distinct.KeyOf(id))
-		if known, _ := vs.Sent.Get(distinct.KeyOf(id)); ok && first.From.User == u && first.Is(FlagRecordID) && !first.Is(FlagCommon) && !known.Is(FlagDeclared) {
-			vs.own(id, first.From, FlagDeclared|FlagAddress)
+	rs.known.eachID(uri, func(key distinct.Key, id string) {
+		first, ok := vs.Shown.Get(key)
+		if known, _ := vs.Sent.Get(key); ok && first.From.User == u && first.Is(FlagRecordID) && !first.Is(FlagCommon) && !known.Is(FlagDeclared) {
+			vs.own(key, id, first.From, FlagDeclared|FlagAddress)
 		}
 	})
 }
@@ -185,9 +185,9 @@ func (rs *Resources) inferOwner(uri string, to *User) Hit {
 
 // creatorOf finds an id in a URI that a tool made for one user and showed to no other.
 func (vs *Values) creatorOf(uri string) (first Value, key distinct.Key) {
-	distinct.Tokens(uri, func(text string) {
-		if v, ok := vs.Shown.Get(distinct.KeyOf(text)); ok && v.Is(FlagRecordID|FlagAlone) && !v.From.Op.ReadOnly && !v.Is(FlagCommon) && v.From.User.Known() {
-			first, key = v, distinct.KeyOf(text)
+	vs.known.eachID(uri, func(id distinct.Key, _ string) {
+		if v, ok := vs.Shown.Get(id); ok && v.Is(FlagRecordID|FlagAlone) && !v.From.Op.ReadOnly && !v.Is(FlagCommon) && v.From.User.Known() {
+			first, key = v, id
 		}
 	})
 	return first, key

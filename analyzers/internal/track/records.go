@@ -24,8 +24,9 @@ const (
 type Record struct {
 	From *Origin
 	Seq  uint64
-	// ID is the id, which may be as short as "1".
-	ID string
+	// ID is the id, which may be as short as "1", and key what stands for it.
+	ID  string
+	key distinct.Key
 	// content is the first distinctive value that she sent, and text the longest
 	// short text if there was none.
 	content distinct.Key
@@ -76,7 +77,7 @@ func (rs *Records) Basis(r *Record) Basis {
 	if !rs.stillHers(r) {
 		return ""
 	}
-	id, _ := rs.known.Values.Sent.Get(distinct.KeyOf(r.ID))
+	id, _ := rs.known.Values.Sent.Get(r.key)
 	if content, _ := rs.known.Values.Sent.Get(r.content); id.Is(FlagDeclared) || content.Is(FlagDeclared) {
 		return Declared
 	}
@@ -84,7 +85,7 @@ func (rs *Records) Basis(r *Record) Basis {
 }
 
 func (rs *Records) stillHers(r *Record) bool {
-	shown, _ := rs.known.Values.Shown.Get(distinct.KeyOf(r.ID))
+	shown, _ := rs.known.Values.Shown.Get(r.key)
 	content, _ := rs.known.Values.Sent.Get(r.content)
 	isShared := r.From.Shared || content.Is(FlagShared)
 	return !r.common && !shown.Is(FlagCommon) && (!isShared || r.From.Private || content.Is(FlagDeclared))
@@ -103,21 +104,21 @@ func (rs *Records) asked(c *Call) {
 	if !c.Fetches() || !c.User.Known() || len(c.Raw) > MaxSearched {
 		return
 	}
-	look := func(field, id string) {
-		if r, ok := rs.byID.Get(distinct.KeyOf(id)); ok && !r.common && !slices.Contains(c.Refs, Ref{r, field}) {
+	look := func(field string, id distinct.Key) {
+		if r, ok := rs.byID.Get(id); ok && !r.common && !slices.Contains(c.Refs, Ref{r, field}) {
 			c.Refs = append(c.Refs, Ref{r, strings.Clone(field)})
 		}
 	}
 	eachLeaf("", c.Arguments, 0, func(field, text string) {
 		if len(text) <= 2*maxID {
-			look(field, text)
-			distinct.Tokens(text, func(id string) { look(field, id) })
+			look(field, distinct.KeyOf(text))
+			rs.known.eachID(text, func(id distinct.Key, _ string) { look(field, id) })
 		}
 	})
 	for _, segment := range Segments(c.URI) {
-		look("uri", segment)
-		distinct.Tokens(segment, func(id string) { look("uri", id) })
+		look("uri", distinct.KeyOf(segment))
 	}
+	rs.known.eachID(c.URI, func(id distinct.Key, _ string) { look("uri", id) })
 }
 
 func (rs *Records) heard(m *Message) {
@@ -152,7 +153,10 @@ func (rs *Records) heard(m *Message) {
 // acknowledged takes the new ids in a reply for those of what its call sent.
 func (rs *Records) acknowledged(m *Message) {
 	c := m.Call
-	ids := append(slices.Clone(m.newIDs), shortIDs(m.Result, c.Arguments)...)
+	ids := slices.Clone(m.newIDs)
+	for _, id := range shortIDs(withoutHidden(m.Result), c.Arguments) {
+		ids = append(ids, sighting{key: distinct.KeyOf(id), text: id})
+	}
 	if len(ids) == 0 {
 		return
 	}
@@ -170,13 +174,12 @@ func (rs *Records) acknowledged(m *Message) {
 		}
 	})
 	for _, id := range ids {
-		key := distinct.KeyOf(id)
-		if known, ok := rs.byID.Get(key); ok && (!known.Lost || !c.Stores) {
+		if known, ok := rs.byID.Get(id.key); ok && (!known.Lost || !c.Stores) {
 			known.common = known.common || known.From.User != m.To
 		} else if sentText && len(c.Refs) < maxShortIDs {
 			r := new(record)
-			r.ID = strings.Clone(id)
-			rs.byID.Put(key, r)
+			r.ID, r.key = strings.Clone(id.text), id.key
+			rs.byID.Put(id.key, r)
 			if len(m.newIDs) == 1 && m.newTexts == 0 && c.Stores {
 				rs.follow(r)
 			}
@@ -191,9 +194,9 @@ func (rs *Records) prove(r *Record) {
 
 // follow has a record's id looked for in all that other users get, if it is distinctive.
 func (rs *Records) follow(r *Record) {
-	key, vs := distinct.KeyOf(r.ID), &rs.known.Values
-	if v, _ := vs.Sent.Get(key); distinct.Random(r.ID) && !v.Is(FlagAddress|FlagAuthored) && !strings.HasPrefix(r.ID, "[") {
-		vs.add(key, r.ID, Value{r.From, r.Seq, FlagAddress})
+	vs := &rs.known.Values
+	if v, _ := vs.Sent.Get(r.key); (isPlaceholder(r.ID) || distinct.Random(r.ID)) && !v.Is(FlagAddress|FlagAuthored) {
+		vs.add(r.key, r.ID, Value{r.From, r.Seq, FlagAddress})
 	}
 }
 

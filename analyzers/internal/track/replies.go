@@ -70,14 +70,14 @@ func (rs *Replies) replied(e *traffic.Event) {
 		from.Credential = u.From.Credential
 	}
 	each := func(text string, basis Basis) {
-		distinct.Values(withoutHidden(text, e.Found), func(value string) {
+		distinct.Values(withoutHidden(text), func(value string) {
 			if strings.Contains(value, " ") {
 				rs.give(e, from, distinct.KeyOf(value), value, Inferred) // any API has stock phrases
 			} else {
 				rs.give(e, from, distinct.KeyOf(value), value, basis)
 			}
 		})
-		eachHidden(hiddenIn(text, e.Found), func(key distinct.Key, _ string) { rs.give(e, from, key, "", basis) })
+		eachHidden(rs.known.hidden.in(text), func(key distinct.Key, _ string) { rs.give(e, from, key, "", basis) })
 	}
 	if u.Faked {
 		each(e.Note.Value, Planted)
@@ -87,13 +87,15 @@ func (rs *Replies) replied(e *traffic.Event) {
 		from.User = nil
 	}
 	// What the server itself sent, and the mock repeats, is no user's.
-	sent := func(_, text string) {
-		distinct.Values(text, func(value string) {
-			if key := distinct.KeyOf(value); !rs.values.Has(key) {
-				rs.give(e, &Origin{}, key, value, "")
-			}
-		})
+	repeated := func(key distinct.Key, _ string) {
+		if !rs.values.Has(key) {
+			rs.give(e, &Origin{}, key, "", "")
+		}
 	}
+	sent := func(_, text string) {
+		distinct.Values(text, func(value string) { repeated(distinct.KeyOf(value), value) })
+	}
+	eachHidden(u.Event.Found, repeated)
 	sent("", u.Event.Path)
 	distinct.Strings(View(u.Event.Body), sent)
 	distinct.Strings(View(e.Body), func(_, text string) { each(text, Protocol) })
@@ -194,7 +196,7 @@ func (u *UpstreamCall) Route(c *Call) string {
 	distinct.Strings(c.Arguments, func(_, text string) { arguments[text] = true })
 	parts := strings.Split(path, "/")
 	for i, part := range parts {
-		isID := arguments[Unescaped(part)] || distinct.Random(part) || strings.Contains(part, "[credential:")
+		isID := arguments[Unescaped(part)] || distinct.Random(part) || strings.Contains(part, placeholderStart)
 		// A number early in a path is the API's version.
 		if part != "" && (isID || strings.Trim(part, "0123456789") == "" && (i > 3 || i == len(parts)-1)) {
 			parts[i] = "*"

@@ -23,13 +23,13 @@ func (vs *Values) show(m *Message, from *Origin, s *sighting) {
 	if s.isSpaced {
 		m.newTexts++
 	} else if len(m.newIDs) <= maxRecordIDs {
-		if m.newIDs = append(m.newIDs, s.text); s.field != "text" && SoundsLikeCursor(s.field) {
+		if m.newIDs = append(m.newIDs, *s); s.field != "text" && SoundsLikeCursor(s.field) {
 			first.flags |= FlagCursorName
 			vs.Shown.update(s.key, first)
 		}
 	}
 	if m.Private {
-		vs.add(s.key, s.text, Value{from, m.Event.Seq, FlagDeclared | FlagAuthored | s.flags})
+		vs.add(s.key, s.text, Value{from, m.Event.Seq, FlagDeclared | FlagAuthored})
 		vs.authoredBy.Put(s.key, m.Call.Key())
 	}
 }
@@ -64,7 +64,6 @@ func (vs *Values) ownedByAnother(key distinct.Key, m *Message) bool {
 type sighting struct {
 	key         distinct.Key
 	field, text string
-	flags       Flags
 	isSpaced    bool
 }
 
@@ -78,11 +77,12 @@ func (vs *Values) heard(m *Message) {
 		from = &Origin{User: m.To, What: "a message", Op: &Operation{}, originKey: originKey{Source: m.Event.Source}}
 	}
 	defer vs.dropSightings()
+	fields := vs.known.hidden.fields(m.Raw)
 	eachHidden(m.Found, func(key distinct.Key, placeholder string) {
-		vs.sightings = append(vs.sightings, sighting{key: key, text: placeholder, flags: FlagHidden})
+		vs.sightings = append(vs.sightings, sighting{key: key, field: fields[placeholder], text: placeholder})
 		vs.found(m, key, placeholder, placeholder, 0)
 	})
-	distinct.LongStrings(withoutHidden(m.Raw, m.Found), func(field, text string) {
+	distinct.LongStrings(m.Raw, func(field, text string) {
 		// Most ids in a list are new, and need only be noted.
 		if distinct.IsBareID(text) && !isURIField(field) && text != m.ID && !vs.finders[0].MayFind(text) && !vs.finders[1].MayFind(text) {
 			vs.sight(m, field, text, false, text, 0)
@@ -102,9 +102,9 @@ func (vs *Values) heard(m *Message) {
 		}
 	}
 	if len(m.newIDs) == 1 && m.Succeeds() && m.Call.Method == "tools/call" && !from.Op.ReadOnly {
-		if first, ok := vs.Shown.Get(distinct.KeyOf(m.newIDs[0])); ok {
+		if first, ok := vs.Shown.Get(m.newIDs[0].key); ok {
 			first.flags |= FlagAlone
-			vs.Shown.update(distinct.KeyOf(m.newIDs[0]), first)
+			vs.Shown.update(m.newIDs[0].key, first)
 		}
 	}
 }
@@ -127,11 +127,11 @@ func (vs *Values) readString(m *Message, field, text string) {
 	if isURIField(field) || IsURI(text) {
 		vs.known.Resources.mentioned(m, field, text)
 		if vs.known.Policy.On(text).Shared {
-			distinct.Tokens(text, func(id string) { vs.flag(distinct.KeyOf(id), FlagShared) })
+			vs.known.eachID(text, func(id distinct.Key, _ string) { vs.flag(id, FlagShared) })
 		}
 	}
 	if field != "id" || text != m.ID {
-		distinct.Layers(text, func(layer string, readable bool) { vs.readLayer(m, field, layer, readable) })
+		distinct.Layers(withoutHidden(text), func(layer string, readable bool) { vs.readLayer(m, field, layer, readable) })
 	}
 }
 
@@ -184,6 +184,6 @@ func (vs *Values) document(m *Message, text string) uint64 {
 // noteTask makes the id of a new task its creator's.
 func (vs *Values) noteTask(m *Message) {
 	if m.IssuesTask() && m.To.Known() {
-		distinct.Tokens(m.TaskID, func(id string) { vs.own(id, m.Call.Origin, FlagTask|FlagAddress) })
+		vs.known.eachID(m.TaskID, func(key distinct.Key, id string) { vs.own(key, id, m.Call.Origin, FlagTask|FlagAddress) })
 	}
 }

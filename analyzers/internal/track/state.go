@@ -6,6 +6,7 @@ package track
 import (
 	"fmt"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -27,8 +28,11 @@ type State struct {
 	Replies    Replies
 	Notes      Notes
 	Coverage   Coverage
-	// now is the event being read.
-	now *traffic.Event
+	// now is the event being read, and hidden what was redacted from it.
+	now    *traffic.Event
+	hidden hiddenSecrets
+	// hiddenIDs holds the key of each redacted id, by the hash of its placeholder, since a URI is judged again later.
+	hiddenIDs *Table[uint64, distinct.Key]
 	// Merged says that the events come from several recordings.
 	Merged bool
 
@@ -70,7 +74,7 @@ func New(to Listener) *State {
 	a.Users, a.Wire, a.Values, a.Resources = newUsers(a), newWire(a), newValues(a), newResources(a)
 	a.answers, a.EventIDs, a.Causes, a.Notes = newAnswers(a), newEventIDs(a), newCauses(a), newNotes(a)
 	a.Records, a.Things, a.Coverage = newRecords(a), newThings(a), Coverage{callers: map[string]map[*User]bool{}, unnamed: map[string]bool{}}
-	a.Replies = newReplies(a)
+	a.Replies, a.hiddenIDs = newReplies(a), Remember[uint64, distinct.Key](a, KeepValues, "distinctive values")
 	return a
 }
 
@@ -86,6 +90,7 @@ func (a *State) Observe(e *traffic.Event) {
 		e = a.Users.withinLimits(e)
 	}
 	a.now, a.Merged = e, a.Merged || e.Source > 1
+	a.noteHidden(e)
 	var x *Exchange
 	switch e.Kind {
 	case traffic.KindRequest:

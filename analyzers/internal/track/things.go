@@ -125,7 +125,7 @@ func (ts *Things) declare(e *traffic.Event, u *User, thing *Thing) {
 		thing.sample = Excerpt(note.Value, "")
 	}
 	if note.Kind == traffic.NoteThing && note.Value != "" {
-		vs.own(note.Value, plantedBy(u, e), FlagMarker)
+		vs.own(distinct.KeyOf(note.Value), note.Value, plantedBy(u, e), FlagMarker)
 		vs.addStart(note.Value, minMarkerStart)
 		ts.byValue.Put(distinct.KeyOf(note.Value), thing)
 		return

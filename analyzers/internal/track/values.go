@@ -115,11 +115,12 @@ func newValues(a *State) Values {
 }
 
 func (vs *Values) add(key distinct.Key, text string, v Value) {
-	if vs.Sent.Put(key, v); v.Is(FlagHidden) {
-		vs.anyHidden = true
+	if isPlaceholder(text) {
+		vs.anyHidden, v.flags = true, v.flags|FlagHidden
 	} else {
 		vs.finders[0].Add(text)
 	}
+	vs.Sent.Put(key, v)
 }
 
 func (vs *Values) flag(key distinct.Key, flags Flags) {
@@ -140,8 +141,7 @@ func (vs *Values) relate(key distinct.Key, u *User, r relation) {
 
 // own records a value that is a user's beyond doubt: a marker, or the id of a
 // record or task. An id that two users were given is neither's.
-func (vs *Values) own(text string, from *Origin, flags Flags) {
-	key := distinct.KeyOf(text)
+func (vs *Values) own(key distinct.Key, text string, from *Origin, flags Flags) {
 	if v, ok := vs.Sent.Get(key); ok && v.Is(FlagPlanted|FlagTask) {
 		if v.From.User != from.User {
 			vs.Sent.update(key, Value{v.From, v.Seq, FlagPublic | FlagCommon})
@@ -186,13 +186,14 @@ func (vs *Values) asked(c *Call) {
 	if c.User == nil {
 		return
 	}
-	content := c.content()
-	EachValue(withoutHidden(content, c.Event.Found), func(field, text string) { vs.send(c, distinct.KeyOf(text), field, text, 0) })
-	eachHidden(hiddenIn(content, c.Event.Found), func(key distinct.Key, placeholder string) { vs.send(c, key, "", placeholder, FlagHidden) })
+	content, hidden := c.content(), vs.known.hidden
+	EachValue(withoutHidden(content), func(field, text string) { vs.send(c, distinct.KeyOf(text), field, text, 0) })
+	fields := hidden.fields(content)
+	eachHidden(hidden.in(content), func(key distinct.Key, placeholder string) { vs.send(c, key, fields[placeholder], placeholder, 0) })
 	c.User.Stores = c.User.Stores || c.Stores
 	// An address is no secret of the one who asks for it.
 	for _, address := range [...]struct{ field, text string }{{"uri", c.URI}, {"cursor", c.Cursor}} {
-		distinct.Tokens(address.text, func(text string) { vs.send(c, distinct.KeyOf(text), address.field, text, FlagPublic) })
+		vs.known.eachID(address.text, func(key distinct.Key, text string) { vs.send(c, key, address.field, text, FlagPublic) })
 	}
 }
 
