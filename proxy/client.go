@@ -163,10 +163,10 @@ func (c *clientConn) reuse(to *url.URL) (*link, error) {
 	return nil, nil
 }
 
-// release ends an exchange's use of an HTTP/1 link. One that is kept must be watched.
+// release ends an exchange's use of a link. An HTTP/1 link that is kept must be watched.
 func (c *clientConn) release(l *link, keep bool) {
 	c.mu.Lock()
-	l.busy = false
+	l.users--
 	if !keep {
 		c.drop(func(other *link) bool { return other == l })
 	}
@@ -181,7 +181,7 @@ func (c *clientConn) release(l *link, keep bool) {
 // last reply. With a request under way, that is the answer.
 func (c *clientConn) heardFrom(l *link) {
 	c.mu.Lock()
-	if l.busy {
+	if !l.isIdle() {
 		select {
 		case l.heard <- struct{}{}:
 		default:

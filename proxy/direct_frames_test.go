@@ -21,15 +21,15 @@ type framePeer struct {
 	heard map[uint32][]heard
 }
 
-// heard is a head, trailers, data, an end or a reset.
+// heard is a head, trailers, data, an end, a reset or the answer to a ping.
 type heard struct {
 	kind, text string
 }
 
-func newFramePeer(p *peer) *framePeer {
+func newFramePeer(p *peer, settings ...http2.Setting) *framePeer {
 	f := &framePeer{t: p.t, frames: http2.NewFramer(p, p.in), heard: map[uint32][]heard{}}
 	f.encoder, f.frames.ReadMetaHeaders = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil)
-	must(f.t, f.frames.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 24}))
+	must(f.t, f.frames.WriteSettings(append(settings, http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 24})...))
 	must(f.t, f.frames.WriteWindowUpdate(0, 1<<24))
 	return f
 }
@@ -60,6 +60,10 @@ func (f *framePeer) next(stream uint32) heard {
 		case *http2.DataFrame:
 			if len(frame.Data()) > 0 {
 				f.heard[id] = append(f.heard[id], heard{"data", string(frame.Data())})
+			}
+		case *http2.PingFrame:
+			if frame.IsAck() {
+				f.heard[id] = append(f.heard[id], heard{kind: "pong"})
 			}
 		case *http2.RSTStreamFrame:
 			f.heard[id] = append(f.heard[id], heard{kind: "reset"})
@@ -188,9 +192,7 @@ func (c *frameConversation) request() (answer func()) {
 	request := c.body(oddRequest, framings...)
 	c.sayHead(client, head, request)
 	if c.server == nil {
-		conn := c.stage.server()
-		expect(c.t, conn.in, http2.ClientPreface)
-		c.server = newFramePeer(conn)
+		c.server = c.frameServer()
 	}
 	server := streamEnd{c.server, client.id}
 	c.see(server)

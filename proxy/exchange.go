@@ -41,6 +41,7 @@ type exchange struct {
 
 	link               *link
 	sent               chan struct{} // closed when a body that lagged is no longer being sent
+	piped              *pipedBody    // the body on an HTTP/2 link
 	sentWhole          atomic.Bool
 	stopWatchingClient func() bool
 
@@ -109,12 +110,7 @@ func (x *exchange) await(awaited bool) {
 // RoundTrip sends the request on and returns the reply, or a 502.
 func (x *exchange) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Response, error) {
 	x.prepareRequest()
-	var err error
-	if x.link, err = x.conn.take(req.URL, x.unread); err != nil {
-		x.upload.discard()
-		return x.failed(err), nil
-	}
-	resp, err := x.roundTrip()
+	resp, err := x.sendRequest()
 	if err == nil && resp.StatusCode < http.StatusOK && (!isWebSocket(req.Header) || !isWebSocket(resp.Header)) {
 		err = fmt.Errorf("the reply has the status %d", resp.StatusCode)
 	}
@@ -133,6 +129,20 @@ func (x *exchange) RoundTrip(req *http.Request, _ *goproxy.ProxyCtx) (*http.Resp
 	}
 	resp.Body = x
 	return resp, nil
+}
+
+// sendRequest takes a link, and another if that one ends while the request still waits for its turn.
+func (x *exchange) sendRequest() (resp *http.Response, err error) {
+	for {
+		if x.link, err = x.conn.take(x.req.URL, x.unread); err != nil {
+			x.upload.discard()
+			return nil, err
+		}
+		if resp, err = x.roundTrip(); !errors.Is(err, errLinkSpent) {
+			return resp, err
+		}
+		x.conn.release(x.link, true)
+	}
 }
 
 func (x *exchange) isStream() bool {

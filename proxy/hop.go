@@ -60,6 +60,7 @@ func (x *exchange) prepareReply() {
 	withoutDefault(h, "Content-Type")
 	withoutDefault(h, "Date")
 	if x.req.ProtoMajor != 1 {
+		withoutDefault(h, "Content-Length")
 		return
 	}
 	if resp.Close {

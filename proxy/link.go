@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"sync/atomic"
 	"time"
 
 	"github.com/crosstalk/crosstalk/internal/guard"
@@ -37,15 +38,18 @@ type link struct {
 	scheme, host string
 	unread       bool
 	socket       net.Conn
-	conn         net.Conn         // the socket, or TLS on it
-	h2           *http.ClientConn // if set, the rest is unused
+	conn         net.Conn // the socket, or TLS on it
+	users        int      // the exchanges that have it, guarded by the client's lock
+
+	h2      *http.ClientConn // if set, what follows this group is unused
+	carried atomic.Bool      // a request has been sent on it
+	spent   atomic.Bool      // it takes no more requests
 
 	limit io.LimitedReader
 	in    *bufio.Reader
 	// used is set after the first reply. From then on a watch waits for the start of the next.
 	used  bool
 	heard chan struct{}
-	busy  bool // guarded by the client's lock
 }
 
 // dial opens a link. It offers HTTP/2 only for a client that speaks it.
@@ -60,7 +64,7 @@ func (c *clientConn) dial(to *url.URL, unread bool) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{n: p.conns.Add(1), scheme: to.Scheme, host: to.Host, unread: unread, socket: socket, conn: socket, busy: true, heard: make(chan struct{}, 1)}
+	l := &link{n: p.conns.Add(1), scheme: to.Scheme, host: to.Host, unread: unread, socket: socket, conn: socket, users: 1, heard: make(chan struct{}, 1)}
 	if socket.RemoteAddr().String() == p.Addr() {
 		err = fmt.Errorf("%s is the proxy itself", addr)
 	} else if to.Scheme == "https" {
@@ -75,45 +79,35 @@ func (c *clientConn) dial(to *url.URL, unread bool) (*link, error) {
 	return l, nil
 }
 
-func (l *link) secure(ctx context.Context, config *tls.Config, offerH2 bool) (err error) {
+func (l *link) secure(ctx context.Context, config *tls.Config, offerH2 bool) error {
 	if config.NextProtos = []string{"http/1.1"}; offerH2 {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
-	conn := tls.Client(l.socket, config)
+	socket := &settingsWatch{Conn: l.socket}
+	conn := tls.Client(socket, config)
 	l.conn = conn
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil || conn.ConnectionState().NegotiatedProtocol != "h2" {
 		return err
 	}
-	transport := &http.Transport{
-		DialTLSContext:    func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-		ForceAttemptHTTP2: true, DisableCompression: true, MaxResponseHeaderBytes: maxReplyHeaders,
-	}
-	if l.h2, err = transport.NewClientConn(ctx, "https", l.socket.RemoteAddr().String()); err != nil {
-		return err
-	}
-	return l.h2.Reserve()
+	return l.startH2(ctx, conn, socket)
 }
 
-// reserve claims the link for one request, if it can take one.
-func (l *link) reserve() bool {
+// reserve claims the link for one request, if it can take one. In HTTP/2 that may have to wait for a stream.
+func (l *link) reserve() (free bool) {
 	if l.h2 != nil {
-		return l.h2.Reserve() == nil
+		free = !l.spent.Load() && l.h2.Err() == nil
+	} else {
+		free = l.isIdle() && isQuiet(l.socket)
 	}
-	if l.busy || !isQuiet(l.socket) {
-		return false
+	if free {
+		l.users++
 	}
-	l.busy = true
-	return true
+	return free
 }
 
-func (l *link) isIdle() bool {
-	if l.h2 != nil {
-		return l.h2.InFlight() == 0
-	}
-	return !l.busy
-}
+func (l *link) isIdle() bool { return l.users == 0 }
 
 // close skips TLS's goodbye, which could wait for a server that does not read.
 func (l *link) close() { l.socket.Close() }

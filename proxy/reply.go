@@ -17,13 +17,8 @@ var errClientLeft = errors.New("the client left")
 
 func (x *exchange) Read(b []byte) (int, error) { return x.body.Read(b) }
 
-// Close leaves an HTTP/1 body alone, since closing one reads it to its end.
-func (x *exchange) Close() error {
-	if x.link.h2 == nil {
-		return nil
-	}
-	return x.body.Close()
-}
+// Close leaves the body to finish: closing it would read an HTTP/1 one to its end, and cut an HTTP/2 upload.
+func (x *exchange) Close() error { return nil }
 
 // WriteTo relays the reply's body. It writes to the client itself, since
 // goproxy's writer flushes for some streams only.

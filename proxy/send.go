@@ -7,9 +7,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
-	"net/http/httptrace"
 	"net/http/httputil"
-	"net/textproto"
 	"slices"
 	"strings"
 	"sync"
@@ -38,13 +36,10 @@ func (x *exchange) roundTrip() (*http.Response, error) {
 		send() // all of it is here, and leaves in one packet
 	} else {
 		_ = http.NewResponseController(x.client).EnableFullDuplex() // HTTP/2 always is
-		x.upload.announce()
-		x.sent = make(chan struct{})
-		go func() {
-			defer close(x.sent)
+		x.sendLater(func() {
 			_ = w.Flush() // a failure shows when the reply is read
 			send()
-		}()
+		})
 	}
 	x.stopWatchingClient = context.AfterFunc(req.Context(), x.passClientsEnd)
 
@@ -53,6 +48,16 @@ func (x *exchange) roundTrip() (*http.Response, error) {
 		resp.Body = switched{l.in, l.conn}
 	}
 	return resp, err
+}
+
+// sendLater sends a body that may lag on a goroutine of its own, so that the reply need not wait for it.
+func (x *exchange) sendLater(send func()) {
+	x.upload.announce()
+	x.sent = make(chan struct{})
+	go func() {
+		defer close(x.sent)
+		send()
+	}()
 }
 
 // passClientsEnd shows the server what the client did. A client that has left
@@ -120,39 +125,6 @@ func writeLastChunk(w io.Writer, trailer http.Header) {
 	_, _ = io.WriteString(w, "\r\n")
 }
 
-func (x *exchange) roundTripH2() (*http.Response, error) {
-	// The transport may report a 1xx after it has given up on the request.
-	var mu sync.Mutex
-	answered := false
-	defer func() {
-		mu.Lock()
-		defer mu.Unlock()
-		answered = true
-	}()
-	req := x.req.Clone(httptrace.WithClientTrace(x.req.Context(), &httptrace.ClientTrace{
-		Got1xxResponse: func(status int, h textproto.MIMEHeader) error {
-			mu.Lock()
-			defer mu.Unlock()
-			if !answered {
-				x.forward1xx(status, http.Header(h))
-			}
-			return nil
-		},
-	}))
-	// An opaque URL is sent as it is written.
-	path, _, _ := strings.Cut(x.path, "?")
-	req.URL.Opaque = "//" + req.Host + path
-	req.Trailer = x.req.Trailer
-	withoutDefault(req.Header, "User-Agent")
-	if req.Body = io.NopCloser(x.upload); req.ContentLength == 0 {
-		_, _ = x.upload.Read(nil) // which records it
-		req.Body = nil
-	} else {
-		x.upload.announce()
-	}
-	return x.link.h2.RoundTrip(req)
-}
-
 // finish deals with what is left of the request after its reply, and gives the
 // link back. It reports whether the client's connection can take another request.
 func (x *exchange) finish() (reusable bool) {
@@ -162,12 +134,15 @@ func (x *exchange) finish() (reusable bool) {
 	if keep {
 		l.watch(x.conn.heardFrom)
 	}
-	if x.sent != nil && keep {
+	if x.sent != nil && x.replied {
 		x.awaitUpload()
 	}
 	if isHTTP1 {
 		keep = x.stopWatchingClient() && keep && x.sentWhole.Load() && (!x.resp.Close || x.req.ProtoMajor == 1)
 		x.conn.release(l, keep)
+	} else if l != nil {
+		x.endStream()
+		x.conn.release(l, true)
 	}
 	whole := x.upload.isOver()
 	if !whole {
@@ -182,11 +157,11 @@ func (x *exchange) finish() (reusable bool) {
 
 // awaitUpload lets a server that has answered early read the rest of the request.
 func (x *exchange) awaitUpload() {
+	if !x.upload.isOver() {
+		x.endReply()
+	}
 	// In HTTP/2 the reply ends only with the handler, which therefore cannot wait long.
 	if x.req.ProtoMajor == 1 {
-		if !x.upload.isOver() {
-			x.endReply()
-		}
 		select {
 		case <-x.sent:
 			return
@@ -203,6 +178,9 @@ func (x *exchange) awaitUpload() {
 // endReply gives an HTTP/1 client the end of its reply now. net/http would write
 // it when the handler returns, and by then the request can no longer be read.
 func (x *exchange) endReply() {
+	if x.req.ProtoMajor != 1 && x.resp == nil {
+		return // a flush would put a 200 before the stream's reset
+	}
 	if x.hijacked || x.send(nil, true) != nil || x.req.ProtoMajor != 1 || !x.replied || x.conn.muted.Swap(true) {
 		return
 	}
