@@ -51,7 +51,7 @@ func startProcess(opts StdioOptions) (_ *process, err error) {
 	logged := make(chan struct{})
 	go func() {
 		defer close(logged)
-		spawn.CopyLog(opts.Stderr, ours[2], opts.Recorder.Redact)
+		spawn.CopyLog(opts.Stderr, ours[2], opts.Recorder.LogRedactor())
 	}()
 	go func() {
 		defer close(p.exited)

@@ -1,9 +1,10 @@
-// Package escape undoes JSON's escapes and percent-encoding in any text. Unlike a
+// Package escape undoes JSON's escapes, percent-encoding and the like in any text. Unlike a
 // parser it works on prose: a backslash or a percent sign that starts no escape
 // stays as it is. What is found in the result can be traced back to the text as it came.
 package escape
 
 import (
+	"html"
 	"math/bits"
 	"strings"
 	"unicode/utf16"
@@ -21,20 +22,49 @@ const (
 	JSON Kind = 1 << iota
 	// Percent is the escapes of a URL.
 	Percent
+	// HTML is the entities that stand for one character and end in a semicolon.
+	HTML
+	// Colour is a terminal's codes for colours and styles, which stand for nothing.
+	Colour
 )
+
+// starts has the byte that starts an escape of each kind, in their order.
+const starts = "\\%&\x1b"
+
+// MaxWidth is the length of the longest escape.
+const MaxWidth = 32
+
+// Has reports whether a text has an escape.
+func Has(text string, kinds Kind) bool {
+	s := scanner{text: text, kinds: kinds}
+	for kind := range len(starts) {
+		for at := 0; kinds&(1<<kind) != 0; at++ {
+			next := strings.IndexByte(text[at:], starts[kind])
+			if next < 0 {
+				break
+			}
+			if at += next; s.escapeAt(at) {
+				return true
+			}
+		}
+	}
+	return false
+}
 
 // Undo removes one layer of escapes. It returns text itself if there are none.
 func Undo(text string, kinds Kind) string {
-	if (kinds&JSON == 0 || strings.IndexByte(text, '\\') < 0) && (kinds&Percent == 0 || strings.IndexByte(text, '%') < 0) {
+	if !Has(text, kinds) {
 		return text
 	}
-	var backslashes, percents scan.Marks
+	var backslashes, signs, colours scan.Marks
 	u := undoer{scanner: scanner{text: text, kinds: kinds}, out: make([]byte, len(text))}
 	for from := 0; from < len(text); from += scan.Window {
-		percents.Mark(text[from:], scan.Byte('%'))
+		if signs.Mark(text[from:], scan.Set{Low: '%', High: '&'}); kinds&Colour != 0 {
+			colours.Mark(text[from:], scan.Byte('\x1b'))
+		}
 		for i, word := range backslashes.Mark(text[from:], scan.Byte('\\')) {
 			start := from + 64*i
-			for word = u.undoClose(start, word|percents[i]); word != 0; word = u.undoClose(start, word&(word-1)) {
+			for word = u.undoClose(start, word|signs[i]|colours[i]); word != 0; word = u.undoClose(start, word&(word-1)) {
 				if at := start + bits.TrailingZeros64(word); at >= u.read && u.escapeAt(at) {
 					u.written += copy(u.out[u.written:], text[u.read:at])
 					u.written += copy(u.out[u.written:], u.decoded[:u.size])
@@ -42,9 +72,6 @@ func Undo(text string, kinds Kind) string {
 				}
 			}
 		}
-	}
-	if u.read == 0 {
-		return text
 	}
 	return scan.View(append(u.out[:u.written], text[u.read:]...))
 }
@@ -126,19 +153,49 @@ type scanner struct {
 
 func (s *scanner) next() bool {
 	for at := s.end; at < len(s.text); at++ {
-		if c := s.text[at]; (c == '\\' || c == '%') && s.escapeAt(at) {
+		if s.escapeAt(at) {
 			return true
 		}
 	}
 	return false
 }
 
-// escapeAt reads the escape that starts at a backslash or a percent sign, if one does.
+// escapeAt reads the escape that starts at a position, if one does.
 func (s *scanner) escapeAt(at int) bool {
-	if s.text[at] == '%' {
+	switch s.text[at] {
+	case '\\':
+		return s.kinds&JSON != 0 && s.backslashAt(at)
+	case '%':
 		return s.kinds&Percent != 0 && s.percentAt(at)
+	case '&':
+		return s.kinds&HTML != 0 && s.entityAt(at)
+	case '\x1b':
+		return s.kinds&Colour != 0 && s.colourAt(at)
 	}
-	return s.kinds&JSON != 0 && s.backslashAt(at)
+	return false
+}
+
+func (s *scanner) entityAt(at int) bool {
+	width := strings.IndexByte(s.text[at:min(at+MaxWidth, len(s.text))], ';') + 1
+	if width == 0 {
+		return false
+	}
+	plain := html.UnescapeString(s.text[at : at+width])
+	if utf8.RuneCountInString(plain) != 1 || len(plain) > width {
+		return false
+	}
+	s.start, s.end, s.size = at, at+width, copy(s.decoded[:], plain)
+	return true
+}
+
+func (s *scanner) colourAt(at int) bool {
+	near := s.text[at:min(at+MaxWidth, len(s.text))]
+	numbers, opens := strings.CutPrefix(near, "\x1b[")
+	rest, closes := strings.CutPrefix(strings.TrimLeft(numbers, "0123456789;"), "m")
+	if opens && closes {
+		s.start, s.end, s.size = at, at+len(near)-len(rest), 0
+	}
+	return opens && closes
 }
 
 func (s *scanner) percentAt(at int) bool {

@@ -2,6 +2,7 @@ package traffic
 
 import (
 	"math/bits"
+	"regexp"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/escape"
@@ -20,8 +21,11 @@ type field struct {
 
 const maxName = 64
 
-// closesName has what may stand between a name and its colon, in JSON or in Markdown.
-var closesName = [256]bool{'"': true, '\'': true, '\\': true, ' ': true, '*': true, '`': true}
+// spaceAndQuotes has what ends any value without quotes.
+const spaceAndQuotes = " \t\r\n\x1b\"'`\\<>"
+
+// closesName has what may stand between a name and its colon, in JSON, Markdown or an index.
+var closesName = [256]bool{'"': true, '\'': true, '\\': true, ' ': true, '*': true, '`': true, ']': true}
 
 // nameBefore returns the name that ends at end, but for quotes and spaces, and where it starts.
 func (s *search) nameBefore(end int) (f field, start int) {
@@ -72,7 +76,7 @@ func (s *search) afterName(at int) int {
 	return s.value(f, at)
 }
 
-// namedBeside returns the kind of the name in {"name": NAME, "value": ...} or in
+// namedBeside returns the kind of the name in {"name": NAME, "value": ...}, in key=NAME value=... or in
 // NAME: {"value": ...}, given where the word "value" starts.
 func (s *search) namedBeside(start int) secrecy {
 	end := s.skipSpaceBack(len(strings.TrimRight(s.text[:start], `"'\`)))
@@ -86,7 +90,7 @@ func (s *search) namedBeside(start int) secrecy {
 		end--
 	}
 	f, start := s.nameBefore(end)
-	label := strings.ToLower(strings.TrimRight(s.text[max(0, start-16):start], `"'\: `))
+	label := strings.ToLower(strings.TrimRight(s.text[max(0, start-16):start], `"'\:= `))
 	if strings.HasSuffix(label, "name") || strings.HasSuffix(label, "key") {
 		return f.kind
 	}
@@ -127,6 +131,9 @@ func (s *search) value(f field, separator int) int {
 			}
 		}
 		return at
+	}
+	if next, ok := s.wrappedValue(f, at); ok {
+		return next
 	}
 	if next, ok := s.quotedValue(f, at); ok {
 		return next
@@ -183,6 +190,14 @@ func (s *search) take(f field, start, end, layers int) {
 	}
 }
 
+const maxPhrase = 256
+
+// pin is a password that is written as a number.
+var pin = regexp.MustCompile(`^\d{6}`)
+
+// severalWords is a passphrase that fills the rest of its line.
+var severalWords = regexp.MustCompile(`^(\pL+(?: [\pL\pN]+){2,})(?:$|[\r\n\\"])`)
+
 // bareValue reads a value without quotes. Prose and source code have the same
 // shape, so more is asked of the value the less the place says.
 func (s *search) bareValue(f field, separator, start int) int {
@@ -192,23 +207,36 @@ func (s *search) bareValue(f field, separator, start int) int {
 	if f.kind == cookies {
 		return s.cookies(start, len(t))
 	}
-	stops := " \t\r\n\"'`\\<>"
+	stops := spaceAndQuotes
 	if word := s.until(start, stops); word < len(t) && t[word] == ' ' && isScheme(t[start:word]) {
 		start, assigned, f.kind = word+1, false, ambiguous
 	}
 	switch {
 	case variable:
+		if words := severalWords.FindStringSubmatch(t[start:min(start+maxPhrase, len(t))]); words != nil && f.kind == phrase && phrase.covers(words[1]) {
+			s.found(start, start+len(words[1]), words[1])
+			return start + len(words[1])
+		}
 	case assigned:
 		stops += "&;,#"
 	case start == separator && !f.quoted: // as in a scope or an ARN
 		stops, f.kind = stops+"@,;:/", inQuery
 	case f.quoted:
-		stops, f.kind = stops+",", ambiguous
+		if stops += ","; f.kind != phrase || !pin.MatchString(t[start:min(start+maxName, len(t))]) {
+			f.kind = ambiguous
+		}
 	case !f.startsLine || !s.endsLine(s.until(start, stops+".")): // unlike a line of YAML or INI
 		f.kind = ambiguous
+		if word := t[start:s.until(start, stops)]; strings.Contains(word, "/") || strings.HasSuffix(word, ":") {
+			f.kind = inQuery // an error goes on with a place, or with its cause
+		}
 	}
-	value := strings.TrimRight(t[start:s.until(start, stops)], ".,;:)]}")
-	end := start + len(value)
+	end := s.until(start, stops)
+	for assigned && end > start && end+1 < len(t) && t[end] == '\'' && isAlnum(t[end+1]) { // that closes no quote
+		end = s.until(end+1, stops)
+	}
+	value := strings.TrimRight(t[start:end], ".,;:)]}")
+	end = start + len(value)
 	if assigned && !variable {
 		value = escape.Undo(value, escape.Percent)
 	}
@@ -232,19 +260,6 @@ func refersElsewhere(value string, assigned, variable bool) bool {
 
 func (s *search) endsLine(at int) bool {
 	return at == len(s.text) || strings.IndexByte("\r\n\\\"", s.text[at]) >= 0
-}
-
-// afterTag reads <name>value</name>.
-func (s *search) afterTag(at int) int {
-	f, start := s.nameBefore(at - 1)
-	if f.kind <= inQuery || f.quoted || start == 0 || s.text[start-1] != '<' && s.text[start-1] != ':' {
-		return at
-	}
-	end := s.until(at, "<\"\n")
-	if strings.HasPrefix(s.text[end:], "</") {
-		s.take(f, at, end, 1)
-	}
-	return end
 }
 
 // option reads --name value, in a command line or in a list of arguments.

@@ -204,7 +204,7 @@ func (kind secrecy) covers(value string) bool {
 func isStandIn(value string) bool {
 	variable := strings.TrimPrefix(value, "$")
 	for _, brackets := range []string{"{}", "<>", "()"} {
-		if strings.HasPrefix(variable, brackets[:1]) && strings.HasSuffix(variable, brackets[1:]) && !strings.Contains(variable, `":`) {
+		if strings.HasPrefix(variable, brackets[:1]) && strings.HasSuffix(variable, brackets[1:]) && !strings.Contains(variable, `":`) && !distinct.Random(variable) {
 			return true
 		}
 	}

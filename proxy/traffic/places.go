@@ -41,7 +41,7 @@ func (s *search) userInfo(start int) int {
 	end := s.until(start, "/? \t\r\n\"'\\<>,")
 	at := strings.LastIndexByte(s.text[start:end], '@')
 	if at < 0 {
-		return start
+		return s.passwordWithSlash(start, end)
 	}
 	user, password, _ := strings.Cut(s.text[start:start+at], ":")
 	if looksGenerated(user) && !strings.Contains(user, "%40") && !strings.Contains(user, "[credential") {
@@ -51,6 +51,20 @@ func (s *search) userInfo(start int) int {
 		s.found(start+len(user)+1, start+at, escape.Undo(password, escape.Percent))
 	}
 	return start + at
+}
+
+// passwordWithSlash reports a generated password that nobody has escaped, and that so seems to be a port and a path.
+func (s *search) passwordWithSlash(start, slash int) int {
+	user, port, _ := strings.Cut(s.text[start:slash], ":")
+	if strings.Trim(port, "0123456789") == "" {
+		return start
+	}
+	from := start + len(user) + 1
+	password, _, hasHost := strings.Cut(s.text[from:min(from+maxPhrase, len(s.text))], "@")
+	if hasHost && !strings.ContainsAny(password, spaceAndQuotes+"[") && looksGenerated(strings.ReplaceAll(password, "/", "")) {
+		s.found(from, from+len(password), password)
+	}
+	return start
 }
 
 // bearer reports a token that follows the word Bearer, as in a logged header.

@@ -47,21 +47,23 @@ type span struct {
 	entry      *entry
 }
 
-func (d *redaction) string(text string) string {
+func (d *redaction) string(text string) string { return d.stringFrom(text, 0) }
+
+// stringFrom redacts the part of a text from a position on. What comes before may name a secret in it.
+func (d *redaction) stringFrom(text string, at int) string {
 	if len(text) < minSecret {
-		return text
+		return text[at:]
 	}
 	spans := d.find(text, maxLayers)
 	if d.err != nil {
 		return blank
 	}
-	if len(spans) == 0 {
-		return text
+	if spans = slices.DeleteFunc(spans, func(s span) bool { return s.end <= at }); len(spans) == 0 {
+		return text[at:]
 	}
 	var out strings.Builder
-	at := 0
 	for _, s := range spans {
-		out.WriteString(text[at:s.start])
+		out.WriteString(text[at:max(at, s.start)])
 		out.WriteString(d.placeholder(s.entry))
 		at = s.end
 	}
@@ -144,7 +146,7 @@ func (d *redaction) find(text string, layers int) []span {
 	if layers == 0 || d.err != nil || !mayHideMore {
 		return spans
 	}
-	const kinds = escape.JSON | escape.Percent
+	const kinds = escape.JSON | opaqueEscapes
 	plain := escape.Undo(text, kinds)
 	if len(plain) == len(text) {
 		return spans
@@ -156,9 +158,12 @@ func (d *redaction) find(text string, layers int) []span {
 	return d.merge(spans)
 }
 
+// opaqueEscapes are the kinds that a search never sees through. It does see through most of JSON's.
+const opaqueEscapes = escape.Percent | escape.HTML | escape.Colour
+
 // mayHide reports whether text may have an escape that findAsWritten does not see through.
 func mayHide(text string) bool {
-	if strings.IndexByte(text, '%') >= 0 {
+	if escape.Has(text, opaqueEscapes) {
 		return true
 	}
 	var backslashes, beforeU, beforeSlash scan.Marks

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/escape"
 	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
@@ -37,7 +38,7 @@ func (s *search) run() {
 		if end-start == piece && distinct.BlobLength(s.text[start:end]) == piece {
 			continue
 		}
-		s.mayHide = s.mayHide || mayHide(s.text[start:min(end+1, len(s.text))])
+		s.mayHide = s.mayHide || mayHide(s.text[start:min(end+escape.MaxWidth, len(s.text))])
 		// What follows Bearer comes last, since a short token there may be known only by a name further on.
 		var spaces []int
 		for from := start; from < end; from += scan.Window {

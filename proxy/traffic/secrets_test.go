@@ -57,11 +57,20 @@ func everydaySecrets() (all []everydaySecret) {
 		"https://a.example/?token=§", "https://a.example/cb?code=§&state=1", "https://a.example/v1?q=1&key=§", "https://a.example/#access_token=§&x=1",
 		"https://b.example/o?X-Amz-Expires=60&X-Amz-Signature=§", "https://b.example/o?X-Amz-Security-Token=§&a=1", "https://b.example/o?sv=2024&sig=§",
 		"https://b.example/o?Expires=1&Signature=§&Key-Pair-Id=K1", "https://b.example/o?X-Goog-Signature=§")
+	add("*",
+		"password: |\n  §\nhost: x", "private_key: >-\n  §", "password:\n  §", "password: &pw §", "password: !!str §", "{\n \"password\":\n    \"§\"\n}",
+		"<password><![CDATA[§]]></password>", `<wsse:Password Type="PasswordText">§</wsse:Password>`, "<password>\n  §\n</password>",
+		`<add key="ApiKey" value="§"/>`, `<property name="password" value="§"/>`, "Password={§};", "DB_PASSWORD=[§", "map[X-Api-Key:[§]]",
+		`api_key: str = "§"`, `os.environ["API_KEY"] = "§"`, "user[password]=§&x=1", `password = """§"""`, "{'password': b'§'}", `password: Some("§")`,
+		"deploy --token \\\n  §", "https://b.example/o?a=1&amp;sig=§", "could not use the token: §: it has expired")
+	add("{*}", `{"password":"§"}`)
+	add("aB3'*", "DB_PASSWORD=§")
+	add("wJa/*", "postgres://app:§@db:5432/x")
 	add("hunter2", `{"password":"§"}`, "DB_PASSWORD=§", "password: §", "mysql://root:§@db/app")
 	add("swordfish", "db:\n  password: §\n  host: x", "[db]\npassword = §")
 	add("*", "- **Password:** §", "**API key**: `§`")
 	add("p&ss#w0rd;x", `{"password":"§"}`, "DB_PASSWORD=§")
-	add("correct horse battery staple", `{"passphrase":"§"}`, `{"secret":"§"}`, `{"seed_phrase":"§"}`)
+	add("correct horse battery staple", `{"passphrase":"§"}`, `{"secret":"§"}`, `{"seed_phrase":"§"}`, "A=1\nDB_PASSWORD=§\nB=2")
 	add("Schlüssel-für-2026", `{"password":"§"}`)
 	for prefix := range strings.FieldsSeq(`ghp_ gho_ github_pat_ glpat- sk- sk-proj- sk-ant-api03- sk_live_ rk_test_ whsec_ xoxb-1234- xapp-1- hf_ gsk_
 		ya29. GOCSPX- npm_ pypi- lin_api_ ntn_ shpat_ dop_v1_ hvs. glsa_ SG.abcdefghij. hooks.slack.com/services/T0/B0/`) {
@@ -110,6 +119,44 @@ func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
 	}
 }
 
+func TestPasswordThatIsANumber(t *testing.T) {
+	body, _, _ := newRecorder(t, Options{}).Body([]byte(`{"password":84736251,"passcode":8,"token":84736250}`))
+	equal(t, string(body), `{"password":"`+placeholder("84736251")+`","passcode":8,"token":84736250}`)
+}
+
+func TestSecretUnderColoursOrEntities(t *testing.T) {
+	key := generated("key", 24)
+	for _, text := range []string{"\x1b[32mpassword\x1b[0m=\x1b[1;33m§\x1b[0m", "{ password: \x1b[32m'§'\x1b[39m }", "{&quot;password&quot;:&quot;§&quot;}"} {
+		for how, wrap := range wrappings {
+			body, found, _ := newRecorder(t, Options{}).Body([]byte(wrap(strings.Replace(text, "§", key, 1))))
+			if strings.Contains(string(body), key) || !slices.Contains(fingerprints(found), Fingerprint(key)) {
+				t.Errorf("%q, %s: got %s", text, how, body)
+			}
+		}
+	}
+	r := newRecorder(t, Options{})
+	r.Redact(`{"password":"<&` + key + `"}`)
+	equal(t, r.Redact("<p>no login for &lt;&amp;"+key+"</p>"), "<p>no login for "+placeholder("<&"+key)+"</p>")
+}
+
+func TestSecretAcrossTheLinesOfALog(t *testing.T) {
+	for _, c := range everydaySecrets() {
+		redact, out := newRecorder(t, Options{}).LogRedactor(), ""
+		log := strings.Repeat("all is well\n", 3) + strings.Replace(c.text, "§", c.secret, 1) + "\nlistening!\n"
+		for line := range strings.Lines(log) {
+			out += redact(line)
+		}
+		for part := range strings.Lines(c.secret) {
+			if !strings.HasPrefix(part, "-----") && strings.Contains(out, strings.TrimSpace(part)) {
+				t.Errorf("%q: got %q", c.text, out)
+			}
+		}
+		if strings.Count(out, "\n") != strings.Count(log, "\n") || !strings.HasSuffix(out, "\nlistening!\n") || strings.Count(out, "all is well") != 3 {
+			t.Errorf("%q: the other lines are now %q", c.text, out)
+		}
+	}
+}
+
 func TestSecretBesideAnImage(t *testing.T) {
 	key := generated("key", 24)
 	for size := 96<<10 - 40; size < 96<<10+8; size += 3 {
@@ -133,6 +180,10 @@ func TestLookAlikesStayReadable(t *testing.T) {
 		`{"name":"page_token","value":"§"}`,
 		"Invalid token: expired. Wrong password: try again. Missing API key: see the docs",
 		"token = get_token()\npassword = os.environ['DB_PASSWORD']\nif token == other: pass\nsecret: string\npassword = self.password",
+		"failed to fetch token: https://login.test/oauth2/token returned 503\nfailed to load private_key: certs/server-2024.pem: no such file",
+		"could not read secret: projects/123/secrets/db-main not found\nFailed to get token: E700016: no such application",
+		"auth:\n  id: §\ntoken:\n  §: 1\nsecret: {§: 1}\ntoken = getenv(\"TOKEN_2\")\n<token><id>§</id></token> http://localhost:${PORT}/@scope/§",
+		"{\"auth\":\n {\"id\": \"§\"}, \"password\": \"\", \"next\": \"§\"}",
 		"API_KEY=$OTHER_KEY PWD=/home/alice/work PUBLIC_KEY=§ MAX_TOKENS=100000000 PASSWORD_FILE=/run/secrets/db",
 		"https://a.example/list?page_token=§&$skiptoken=§&key=PROJ-123&code=US&sort_key=§ https://alice@git.example:8443/r",
 		"secret://vault/item-1234 scope token:read arn:aws:secretsmanager:eu-west-1:1:secret:prod/db",
@@ -260,7 +311,7 @@ func TestNamedValuesCannotPushOutACredential(t *testing.T) {
 
 func TestAnyMixOfPiecesStaysValidAndKeepsNoKnownSecret(t *testing.T) {
 	pieces := append(strings.Fields(`password token cookie Authorization value name key api Bearer Basic : = => := " ' \ \" \\\" \n \u00e9 \ud83d %41 %2 é
-		{ } [ ] , ; & ? # @ :// -- - . < > </ ** $ sk- AKIA AIz eyJ e30 12345678901234 [credential: PRIVATE`), " ", "\n", "`", pemBegin, "PRIVATE KEY-----", generated("x", 24), opaque, aliceJWT)
+		{ } [ ] , ; & ? # @ :// -- - . < > </ ** $ sk- AKIA AIz eyJ e30 12345678901234 [credential: PRIVATE | &amp; &quot; ]]> <![CDATA[ b' """`), "\x1b[0m", " ", "\n", "`", pemBegin, "PRIVATE KEY-----", generated("x", 24), opaque, aliceJWT)
 	rapid.Check(t, func(t *rapid.T) {
 		r, _ := NewRecorder(Options{})
 		defer r.Close()

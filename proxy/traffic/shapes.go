@@ -128,7 +128,7 @@ func (s *search) privateKey(start int) int {
 	if last := "-----END " + label + "-----"; strings.HasPrefix(t[end:], last) {
 		end += len(last)
 	}
-	key := strings.TrimRight(t[start:end], `\`)
+	key := strings.TrimRight(t[start:end], "\\\r\n")
 	if distinct.Random(t[body:end]) {
 		// However deeply it is quoted, a key has no backslash of its own.
 		s.found(start, start+len(key), strings.TrimSpace(escape.Undo(escape.Undo(escape.Undo(key, escape.JSON), escape.JSON), escape.JSON)))

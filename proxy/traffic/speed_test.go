@@ -40,7 +40,7 @@ func BenchmarkLargeBody(b *testing.B) {
 
 // BenchmarkHostileText should show about the same speed for both sizes of each text.
 func BenchmarkHostileText(b *testing.B) {
-	for _, piece := range []string{"token=$", `password:'`, `"token":\"`, "--cookie ", "cookie: a=b;", "<token>", "://", "eyJ.", "sk-", `"value":`, "\\", "%25", " ", "Bearer ", "-----BEGIN PRIVATE KEY", "key "} {
+	for _, piece := range []string{"token=$", `password:'`, `"token":\"`, "--cookie ", "cookie: a=b;", "<token>", "]]></token>", "token: [", "&#", "a://b:c/", "://", "eyJ.", "sk-", `"value":`, "\\", "%25", " ", "Bearer ", "-----BEGIN PRIVATE KEY", "key "} {
 		for _, size := range []int{100_000, 1_000_000} {
 			b.Run(fmt.Sprint(piece, size), func(b *testing.B) {
 				r, text := newRecorder(b, Options{}), strings.Repeat(piece, size/len(piece))

@@ -50,7 +50,7 @@ func (r *Rig) StartServer(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	server, err := child.StartServer(cmd, r.ServerLog, r.Recorder.Redact)
+	server, err := child.StartServer(cmd, r.ServerLog, r.Recorder.LogRedactor())
 	if err != nil {
 		return r.explainStart(err)
 	}
