@@ -151,6 +151,23 @@ func TestWhatOrdinaryTrafficHolds(t *testing.T) {
 			s.save(alice, secret)
 			s.send(bob, notice("initialized", "{}")).reply(202, "", header("x-last-note", secret))
 		}, want: leak},
+		scenario{name: "her note in the id of an event", policy: private, play: func(s *script) {
+			s.save(alice, secret)
+			s.get(bob).push("", after(secret+"_1"))
+		}, want: leak},
+		scenario{name: "his own note in the id of an event", policy: private, play: func(s *script) {
+			s.save(alice, secret)
+			s.save(bob, secretB)
+			s.get(bob).push("", after(secretB+"_1"))
+		}},
+		scenario{name: "event ids that count the same stream for both", policy: private, play: func(s *script) {
+			s.get(alice).push("", after(id1+"_1"))
+			s.get(bob).push("", after(id1+"_2"))
+		}},
+		scenario{name: "her note as the id of the server's request", policy: private, play: func(s *script) {
+			s.save(alice, secret)
+			s.get(bob).push(`{"jsonrpc":"2.0","id":"` + secret + `","method":"ping"}`)
+		}, want: leak},
 		scenario{name: "her token in a cookie", play: func(s *script) {
 			s.save(alice, "x")
 			s.send(bob, notice("initialized", "{}")).reply(202, "", header("set-cookie", "t="+alice.Placeholder()), holding(alice))

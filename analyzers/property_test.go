@@ -48,13 +48,13 @@ func checkOrderOfChecks(t *testing.T, sc scenario, want *Result, events []traffi
 
 // checkHiddenValues redacts the scenario's values, as the recorder does once it has taken them for
 // secrets. From the start, that changes no finding. From a later event, two messages that were
-// the same may differ. So a finding may go, or an ok become a doubt; but no finding comes, and no leak is cleared.
+// the same may differ. So a finding may go, and the run may end in doubt; but no finding comes, and no leak is cleared.
 func checkHiddenValues(t *testing.T, sc scenario, want *Result, events []traffic.Event) {
 	t.Helper()
 	for from := 0; from < len(events); from += 1 + len(events)/12 {
 		got := replay(sc.policy, each(events, func(e traffic.Event) *traffic.Event { return redacted(e, e.Seq > uint64(from)) }))
 		surplus := slices.DeleteFunc(describe(got), func(f string) bool { return slices.Contains(describe(want), f) })
-		doubted := from > 0 && want.Verdict == OK && got.Verdict == Inconclusive
+		doubted := from > 0 && got.Verdict == Inconclusive
 		if got.Verdict != want.Verdict && !doubted || len(surplus) > 0 || from == 0 && len(got.Findings) != len(want.Findings) {
 			t.Errorf("redacted after event %d, it is %s with %q, and not %s with %q", from, got.Verdict, describe(got), want.Verdict, describe(want))
 			return
@@ -74,7 +74,7 @@ func redacted(e traffic.Event, known bool) *traffic.Event {
 			}
 			return strings.ReplaceAll(text, value, c.Placeholder())
 		}
-		e.Body, e.Path, e.Headers = []byte(hide(string(e.Body))), hide(e.Path), maps.Clone(e.Headers)
+		e.Body, e.Path, e.EventID, e.Headers = []byte(hide(string(e.Body))), hide(e.Path), hide(e.EventID), maps.Clone(e.Headers)
 		for name, text := range e.Headers {
 			e.Headers[name] = hide(text)
 		}

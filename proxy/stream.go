@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -30,7 +31,7 @@ type stream struct {
 func (x *exchange) relayStream() error {
 	s := &stream{exchange: x}
 	defer func() { x.proxy.endpoints.remove(s.endpoint) }()
-	s.parser.OnComment = s.comment
+	s.parser.OnUnused = s.comment
 	x.record(x.response(nil))
 	if x.req.Method == http.MethodGet || gjson.GetBytes(x.upload.request().Body, "method").Str == "subscriptions/listen" {
 		x.await(false)
@@ -101,7 +102,7 @@ func (s *stream) finish(err error) {
 	s.endBy(err)
 }
 
-// comment keeps a comment for the stream's next event. Most only keep the stream
+// comment keeps a comment, or other text outside any message, for the stream's next event. Most only keep the stream
 // alive, and are not worth an event of their own.
 func (s *stream) comment(text []byte) {
 	const maxWaiting = 2 << 10
@@ -130,12 +131,17 @@ func (s *stream) record(event sse.Event) {
 		return // half an id is no id
 	}
 	e := &traffic.Event{Kind: traffic.KindMessage, EventID: p.rec.Redact(event.ID)}
+	if strings.Contains(e.EventID, "[credential:") {
+		s.setAside("Sse-Id", event.ID) // so that the event lists what was hidden
+	}
 	isMessage := event.Type == "" || event.Type == "message"
 	switch {
 	case event.TooLarge:
 		p.unreadable(wire.ErrTooLarge)
 	case event.Type == "endpoint":
-		e.Session = s.route(string(bytes.TrimSpace(event.Data)))
+		address := string(bytes.TrimSpace(event.Data))
+		e.Session = s.route(address)
+		s.setAside("Sse-Endpoint", address)
 		s.mayRoute = false
 	default:
 		if p.fill(e, event.Data); isMessage && isText(e.Body) && !s.cut {
@@ -149,6 +155,8 @@ func (s *stream) record(event sse.Event) {
 		}
 		s.comments = 0
 		s.exchange.record(s.withAside(e))
+	} else if !isMessage {
+		s.comment([]byte(event.Type))
 	}
 }
 

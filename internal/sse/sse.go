@@ -9,6 +9,7 @@ package sse
 import (
 	"bytes"
 	"mime"
+	"strconv"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/wire"
@@ -41,8 +42,9 @@ func IsStream(contentType string) bool {
 type Parser struct {
 	// Limit bounds an event's lines, in bytes; 0 means DefaultLimit.
 	Limit int
-	// OnComment, if set, gets the text of each comment, which is valid only during the call.
-	OnComment func(text []byte)
+	// OnUnused, if set, gets the text of each comment, and of each known field that
+	// ends up in no event. The text is valid only during the call.
+	OnUnused func(text []byte)
 
 	event   Event
 	hasData bool
@@ -84,6 +86,8 @@ func (p *Parser) Feed(chunk []byte, emit func(Event)) {
 		case len(line) == 0:
 			if p.hasData || p.event.ID != "" || p.event.TooLarge {
 				emit(p.event)
+			} else {
+				p.unused([]byte(p.event.Type))
 			}
 			p.event, p.hasData, p.size = Event{}, false, 0
 		default:
@@ -132,11 +136,15 @@ func (p *Parser) field(line []byte) {
 	value = bytes.TrimPrefix(value, []byte(" "))
 	switch string(name) {
 	case "event":
+		p.unused([]byte(p.event.Type))
 		p.event.Type = string(value)
 	case "id":
-		if bytes.IndexByte(value, 0) < 0 {
-			p.event.ID = string(value)
+		if bytes.IndexByte(value, 0) >= 0 {
+			p.unused(value)
+			return
 		}
+		p.unused([]byte(p.event.ID))
+		p.event.ID = string(value)
 	case "data":
 		switch {
 		case p.event.TooLarge:
@@ -147,11 +155,12 @@ func (p *Parser) field(line []byte) {
 		}
 		p.hasData = true
 	case "":
-		if p.OnComment != nil {
-			p.OnComment(value)
-		}
+		p.unused(value)
 		return
 	case "retry":
+		if _, err := strconv.ParseUint(string(value), 10, 32); err != nil {
+			p.unused(value)
+		}
 		return
 	default:
 		p.stray = p.stray || len(bytes.TrimSpace(line)) > 0
@@ -159,6 +168,12 @@ func (p *Parser) field(line []byte) {
 	}
 	if !p.event.TooLarge {
 		p.size += len(line)
+	}
+}
+
+func (p *Parser) unused(text []byte) {
+	if p.OnUnused != nil && len(text) > 0 {
+		p.OnUnused(text)
 	}
 }
 

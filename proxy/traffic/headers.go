@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
@@ -22,6 +23,11 @@ func isRoutine(name string) bool {
 	return strings.HasPrefix(name, "Sec-") || strings.HasPrefix(name, "Access-Control-")
 }
 
+// isNoRoutine reports whether a routine header is kept all the same, since it brings a client what may be someone's.
+func (d *redaction) isNoRoutine(value string) bool {
+	return d.kind == KindResponse && distinct.Random(value)
+}
+
 // headers returns Event.Headers. The first header that presents caller is left out.
 func (d *redaction) headers(h http.Header, caller *Credential) map[string]string {
 	var few [8]string
@@ -32,7 +38,7 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		}
 		// A credential that is passed on in a routine header is passed on all the
 		// same. Short values are spared the search, except on the way upstream.
-		if !isRoutine(name) || name != "Mcp-Session-Id" && (d.kind == KindUpstream || len(first(h, name)) > 36) {
+		if !isRoutine(name) || name != "Mcp-Session-Id" && (d.kind == KindUpstream || len(first(h, name)) > 36 || slices.ContainsFunc(values, d.isNoRoutine)) {
 			names = append(names, name)
 		}
 	}
@@ -51,7 +57,7 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		var kept []string
 		for _, value := range h[name] {
 			switch {
-			case isRoutine(name):
+			case isRoutine(name) && !d.isNoRoutine(value):
 				d.string(value)
 			case name == "Cookie" || name == "Set-Cookie":
 				kept = append(kept, d.cookies(value, name == "Set-Cookie"))

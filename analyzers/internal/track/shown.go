@@ -130,7 +130,7 @@ func (vs *Values) readString(m *Message, field, text string) {
 			vs.known.eachID(text, func(id distinct.Key, _ string) { vs.flag(id, FlagShared) })
 		}
 	}
-	if field != "id" || text != m.ID {
+	if repeatsCall := field == "id" && text == m.ID && m.Method == ""; !repeatsCall {
 		distinct.Layers(withoutHidden(text), func(layer string, readable bool) { vs.readLayer(m, field, layer, readable) })
 	}
 }

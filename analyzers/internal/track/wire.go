@@ -3,10 +3,12 @@ package track
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
@@ -163,12 +165,17 @@ func (w *Wire) response(e *traffic.Event) {
 	}
 }
 
-// deliverHeaders passes on the headers of a reply, if they hold anything of anyone's.
+// deliverHeaders passes on the headers of a reply and the id of an event, if they hold anything of anyone's.
 func (w *Wire) deliverHeaders(x *Exchange, e *traffic.Event) {
-	if x.User == nil || len(e.Headers)+len(e.Found) == 0 {
+	headers := e.Headers
+	if distinct.Random(e.EventID) {
+		headers = map[string]string{"sse-id": e.EventID}
+		maps.Copy(headers, e.Headers)
+	}
+	if x.User == nil || len(headers)+len(e.Found) == 0 {
 		return
 	}
-	raw, _ := json.Marshal(e.Headers) // text always has a JSON form
+	raw, _ := json.Marshal(headers) // text always has a JSON form
 	m := &Message{Envelope: Envelope{Raw: string(raw)}, Event: e, Exchange: x, To: x.User, InHeaders: true}
 	m.Found = slices.DeleteFunc(slices.Clone(e.Found), func(c *traffic.Credential) bool { return strings.Contains(View(e.Body), c.Fingerprint) })
 	w.known.Values.heard(m)
