@@ -29,7 +29,7 @@ const maxCodings = 4
 var (
 	ErrTooLarge = fmt.Errorf("a message is larger than %d MiB", MaxMessage>>20)
 	ErrCoding   = errors.New("a message has a content coding other than gzip, deflate, br and zstd")
-	ErrCorrupt  = errors.New("a message is not in the content coding that it names")
+	ErrCorrupt  = errors.New("a message is not in the content coding that it names, or has bytes beside its content")
 )
 
 // inflating lets one large body be decoded at a time. A few kilobytes can swell
@@ -103,7 +103,8 @@ func (d *decoder) push(coding string) (err error) {
 	switch coding {
 	case "", "identity":
 	case "gzip", "x-gzip":
-		d.Reader, err = gzip.NewReader(d.Reader)
+		members := &gzipMembers{from: bufio.NewReader(d.Reader)}
+		d.Reader, err = members, members.next()
 	case "deflate":
 		// The name means zlib, but some servers send the bare stream.
 		r := bufio.NewReader(d.Reader)
@@ -112,6 +113,7 @@ func (d *decoder) push(coding string) (err error) {
 		} else {
 			d.Reader = flate.NewReader(r)
 		}
+		d.Reader = io.MultiReader(d.Reader, nothingMore{r})
 	case "br":
 		d.Reader = brotli.NewReader(d.Reader)
 	case "zstd":
@@ -133,4 +135,44 @@ func (d *decoder) Close() error {
 		z.Close()
 	}
 	return nil
+}
+
+// nothingMore ends a deflate stream, whose reader ignores the bytes after it. A client still gets them.
+type nothingMore struct{ from *bufio.Reader }
+
+func (n nothingMore) Read([]byte) (int, error) {
+	if _, err := n.from.Peek(1); err != nil {
+		return 0, err
+	}
+	return 0, ErrCorrupt
+}
+
+// gzipMembers reads one member at a time, since each header can hold text that is no part of the content.
+type gzipMembers struct {
+	from   *bufio.Reader
+	member gzip.Reader
+	ended  bool // the member has been read
+}
+
+func (g *gzipMembers) next() error {
+	if err := g.member.Reset(g.from); err != nil {
+		return err
+	}
+	g.member.Multistream(false)
+	g.ended = false
+	if h := g.member.Header; h.Name != "" || h.Comment != "" || len(h.Extra) > 0 {
+		return ErrCorrupt
+	}
+	return nil
+}
+
+func (g *gzipMembers) Read(b []byte) (n int, err error) {
+	for n == 0 && err == nil && len(b) > 0 {
+		if g.ended {
+			err = g.next()
+		} else if n, err = g.member.Read(b); errors.Is(err, io.EOF) {
+			g.ended, err = true, nil
+		}
+	}
+	return n, err
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -26,6 +27,9 @@ func TestDecode(t *testing.T) {
 	plain := []byte(`{"jsonrpc":"2.0"}`)
 	zl := func(w io.Writer) io.WriteCloser { return zlib.NewWriter(w) }
 	bare := func(w io.Writer) io.WriteCloser { z, _ := flate.NewWriter(w, 1); return z }
+	with := func(h gzip.Header) []byte {
+		return pack(func(w io.Writer) io.WriteCloser { z := gzip.NewWriter(w); z.Header = h; return z }, plain)
+	}
 	for _, c := range []struct {
 		coding string
 		body   []byte
@@ -34,6 +38,15 @@ func TestDecode(t *testing.T) {
 		{"Identity", plain, nil},
 		{"deflate", pack(bare, plain), nil},
 		{"deflate, GZIP", pack(gz, pack(zl, plain)), nil},
+		{"gzip", slices.Concat(pack(gz, plain[:5]), pack(gz, nil), pack(gz, plain[5:])), nil},
+		{"deflate", append(pack(zl, plain), 'x'), ErrCorrupt},
+		{"deflate", append(pack(bare, plain), 'x'), ErrCorrupt},
+		{"deflate, gzip", append(pack(gz, pack(zl, plain)), 'x'), ErrCorrupt},
+		{"gzip", append(pack(gz, plain), 'x'), ErrCorrupt},
+		{"gzip", with(gzip.Header{Name: "x"}), ErrCorrupt},
+		{"gzip", with(gzip.Header{Comment: "x"}), ErrCorrupt},
+		{"gzip", append(pack(gz, nil), with(gzip.Header{Extra: []byte("x")})...), ErrCorrupt},
+		{"gzip", append(pack(gz, plain), with(gzip.Header{Name: "unfinished"})[:15]...), ErrCorrupt},
 		{"gzip", plain, ErrCorrupt},
 		{"gzip", pack(gz, plain)[:20], ErrCorrupt},
 		{"zstd", plain, ErrCorrupt},
