@@ -36,12 +36,38 @@ const (
 	eventSize  = 1 << 10
 )
 
-func newLateCapture(name string, overwrite bool, onError func(error)) (*lateCapture, error) {
+func (a *app) newLateCapture(onError func(error)) (*lateCapture, error) {
+	name, overwrite := a.flags.capture, a.flags.overwrite
 	if name == "" {
 		return nil, nil
 	}
 	path := strings.NewReplacer("{time}", time.Now().UTC().Format("20060102T150405Z"), "{pid}", strconv.Itoa(os.Getpid())).Replace(name)
-	return &lateCapture{path: path, overwrite: overwrite, onError: onError}, checkCapture(path, overwrite)
+	if err := checkCapture(path, overwrite); err != nil {
+		return nil, err
+	}
+	c := &lateCapture{path: path, overwrite: overwrite, onError: onError}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return c, a.awaitReader(c)
+	}
+	return c, nil
+}
+
+// awaitReader opens a capture that is a pipe or a device before the run starts. It
+// holds nothing to lose, and opening it can wait for ever, which a signal must end.
+func (a *app) awaitReader(c *lateCapture) error {
+	hint := "start a program that reads " + c.path + ", or capture to a regular file"
+	opened := make(chan error, 1)
+	go func() { opened <- c.open() }()
+	for slow := time.After(time.Second); ; {
+		select {
+		case err := <-opened:
+			return err
+		case <-slow:
+			a.Log.Warn().Str("hint", hint).Msg("waiting for a reader of the capture")
+		case <-a.stop.Done():
+			return fmt.Errorf("the run did not start, because nobody reads the capture %s\nhint: %s", c.path, hint)
+		}
+	}
 }
 
 func checkCapture(path string, overwrite bool) error {

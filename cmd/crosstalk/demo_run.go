@@ -46,7 +46,7 @@ func (a *app) runDemos(progress string, runs []demoRun) error {
 		}
 	}
 	// The demo is over in a moment, so the error that close returns is soon enough.
-	recording, err := newLateCapture(a.flags.capture, a.flags.overwrite, func(error) {})
+	recording, err := a.newLateCapture(func(error) {})
 	if err != nil {
 		return err
 	}

@@ -71,7 +71,7 @@ func (a *app) newSession(cfg *config.Config, o sessionOptions) (_ *session, err 
 	if err := checkReports(a.flags.reports, a.flags.capture, cfg.Path); err != nil {
 		return nil, err
 	}
-	if s.capture, err = newLateCapture(a.flags.capture, a.flags.overwrite, a.Error); err != nil {
+	if s.capture, err = a.newLateCapture(a.Error); err != nil {
 		return nil, err
 	}
 	a.SetLive(true)
