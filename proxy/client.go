@@ -3,6 +3,7 @@ package proxy
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -95,6 +96,23 @@ func closeWrite(conn net.Conn) error {
 		return half.CloseWrite()
 	}
 	return conn.Close()
+}
+
+// reset ends a connection with a TCP reset, and without TLS's goodbye.
+func reset(conn net.Conn) {
+	switch conn := conn.(type) {
+	case *tls.Conn:
+		reset(conn.NetConn())
+	case *tunnel:
+		reset(conn.Conn)
+	case *clientConn:
+		reset(conn.Conn)
+	case *net.TCPConn:
+		_ = conn.SetLinger(0) // it may be closed already
+		conn.Close()
+	default:
+		conn.Close()
+	}
 }
 
 func (c *clientConn) Close() error {

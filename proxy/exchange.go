@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -208,6 +209,10 @@ func (x *exchange) failed(err error) *http.Response {
 	// A client knows what to do when a connection that it kept is closed, or its stream is reset, and a 502 would hide that.
 	keptWasClosed := errors.Is(err, errHungUp) && x.link.used && x.req.ProtoMajor == 1
 	passClose := cause == traffic.ClientLeft || keptWasClosed || errors.As(err, new(http2.StreamError))
+	if x.id != 0 && x.link != nil && !passClose && !isConnectionEnd(err) {
+		// The error may quote the server to the client, who directly would have had all of it.
+		x.proxy.gap("the server's answer could not be read as HTTP", "look in the log for the cause of the 502")
+	}
 	if errors.As(err, new(*guard.Refusal)) {
 		status = http.StatusForbidden
 	} else {
@@ -228,4 +233,9 @@ func (x *exchange) failed(err error) *http.Response {
 		resp.Header.Set("Connection", "close")
 	}
 	return resp
+}
+
+// isConnectionEnd reports whether an error says no more than that a connection ended.
+func isConnectionEnd(err error) bool {
+	return errors.Is(err, errHungUp) || errors.Is(err, io.ErrUnexpectedEOF) || errors.As(err, new(*net.OpError))
 }

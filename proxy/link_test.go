@@ -1,9 +1,12 @@
 package proxy
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 
@@ -168,10 +171,10 @@ func TestServerMayRefuseToContinue(t *testing.T) {
 	equal(t, server.rest(), "")
 }
 
-func TestMalformedReplyIs502(t *testing.T) {
+func TestMalformedReplyIs502AndAGap(t *testing.T) {
 	for _, reply := range []string{
 		"nonsense\r\n\r\n", "HTTP/1.1 099 Low\r\n\r\n", "HTTP/1.1 101 Switching Protocols\r\n\r\n", "HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
-		"HTTP/1.1 200 OK\r\nX-Pad: " + strings.Repeat("x", maxReplyHeaders) + "\r\n\r\n",
+		"HTTP/1.1 200 OK\r\n" + note + "\r\n\r\n", "HTTP/1.1 200 OK\r\nX-Pad: " + strings.Repeat("x", maxReplyHeaders) + "\r\n\r\n",
 	} {
 		s := newStage(t, "reverse")
 		client := s.client(true)
@@ -180,7 +183,33 @@ func TestMalformedReplyIs502(t *testing.T) {
 		server.hear(ping)
 		_, _ = io.WriteString(server, reply) // the proxy may stop reading
 		equal(t, readReply(t, client.in).StatusCode, http.StatusBadGateway)
-		s.want("request close:broken")
+		s.want("request gap close:broken")
+	}
+}
+
+func TestResetDuringAReplyIsPassedOn(t *testing.T) {
+	const event = "data: " + pong + "\n\n"
+	for _, mode := range []string{"reverse", "connect", "tls"} {
+		for _, who := range []string{"server", "client"} {
+			t.Run(mode+"/"+who, func(t *testing.T) {
+				s := newStage(t, mode)
+				client := s.client(true)
+				client.say(post(ping))
+				server := s.server()
+				server.hear(ping)
+				server.say("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\n" + event)
+				client.lines()
+				expect(t, client.in, event)
+				from, to := server, client
+				if who == "client" {
+					from, to = client, server
+				}
+				reset(from.Conn)
+				if _, err := to.in.ReadByte(); !errors.As(err, new(*net.OpError)) || errors.Is(err, os.ErrDeadlineExceeded) {
+					t.Fatalf("got %v, want a reset", err)
+				}
+			})
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package proxy
 import (
 	"errors"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -35,9 +36,19 @@ func (x *exchange) WriteTo(io.Writer) (int64, error) {
 	if x.replied = errors.Is(err, io.EOF); !x.replied {
 		// Returning would make a broken reply look complete to the client.
 		_ = x.send(nil, true)
+		if x.needsReset(err) {
+			reset(x.conn.Conn)
+		}
 		panic(http.ErrAbortHandler)
 	}
 	return 0, nil
+}
+
+// needsReset reports whether an HTTP/1 client must see a reset for a reply that err cut
+// short: the server sent one, or a close would be taken for the reply's end.
+func (x *exchange) needsReset(err error) bool {
+	endsWithClose := x.resp.ContentLength < 0 && len(x.resp.TransferEncoding) == 0
+	return x.req.ProtoMajor == 1 && x.cause(err) == traffic.Broken && (endsWithClose || errors.As(err, new(*net.OpError)))
 }
 
 // send writes to the client. The end of a reply needs no flush.

@@ -63,7 +63,12 @@ func (x *exchange) sendLater(send func()) {
 // passClientsEnd shows the server what the client did. A client that has left
 // looks the same as one that has only finished sending, so the server decides.
 func (x *exchange) passClientsEnd() {
-	if x.req.ProtoMajor != 1 || x.conn.reset.Load() || x.proxy.closing.Err() != nil {
+	closing := x.proxy.closing.Err() != nil
+	if x.conn.reset.Load() && !closing {
+		reset(x.link.socket)
+		return
+	}
+	if x.req.ProtoMajor != 1 || closing {
 		x.link.close()
 		return
 	}
