@@ -155,7 +155,7 @@ func TestNoTokenIsInAnyEventOrLog(t *testing.T) {
 		contains(t, r.post(ping, "Authorization", "Bearer "+jwt).text(t), spill)
 		r.do(http.MethodPost, "/garbage?access_token="+jwt, ping, "Cookie", "sid="+cookie).text(t)
 
-		equal(t, len(r.next(traffic.KindMessage).Found), len(secrets)-1)
+		equal(t, len(r.next(traffic.KindMessage).Found), len(secrets))
 		all := r.everything()
 		for _, secret := range strings.Fields(spill) {
 			if strings.Contains(all, secret) {
