@@ -103,8 +103,7 @@ func (d *decoder) push(coding string) (err error) {
 	switch coding {
 	case "", "identity":
 	case "gzip", "x-gzip":
-		members := &gzipMembers{from: bufio.NewReader(d.Reader)}
-		d.Reader, err = members, members.next()
+		d.Reader, err = gzip.NewReader(d.Reader)
 	case "deflate":
 		// The name means zlib, but some servers send the bare stream.
 		r := bufio.NewReader(d.Reader)
@@ -145,34 +144,4 @@ func (n nothingMore) Read([]byte) (int, error) {
 		return 0, err
 	}
 	return 0, ErrCorrupt
-}
-
-// gzipMembers reads one member at a time, since each header can hold text that is no part of the content.
-type gzipMembers struct {
-	from   *bufio.Reader
-	member gzip.Reader
-	ended  bool // the member has been read
-}
-
-func (g *gzipMembers) next() error {
-	if err := g.member.Reset(g.from); err != nil {
-		return err
-	}
-	g.member.Multistream(false)
-	g.ended = false
-	if h := g.member.Header; h.Name != "" || h.Comment != "" || len(h.Extra) > 0 {
-		return ErrCorrupt
-	}
-	return nil
-}
-
-func (g *gzipMembers) Read(b []byte) (n int, err error) {
-	for n == 0 && err == nil && len(b) > 0 {
-		if g.ended {
-			err = g.next()
-		} else if n, err = g.member.Read(b); errors.Is(err, io.EOF) {
-			g.ended, err = true, nil
-		}
-	}
-	return n, err
 }
