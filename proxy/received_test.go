@@ -21,15 +21,23 @@ func TestWhatComesBesideAMessageIsRecorded(t *testing.T) {
 	chunk := func(text string) string { return fmt.Sprintf("%x\r\n%s\r\n", len(text), text) }
 	event := chunk("data: " + pong + "\n\n")
 	for name, parts := range map[string][]string{
-		"header of a 202":     {"HTTP/1.1 202 Accepted\r\nX-Last: $\r\nContent-Length: 0\r\n\r\n"},
-		"header of a stream":  {"HTTP/1.1 200 OK\r\nX-Last: $\r\n" + stream + chunked + "\r\n" + event + "0\r\n\r\n"},
-		"header of a 103":     {"HTTP/1.1 103 Early Hints\r\nX-Last: $\r\n\r\n" + whole},
-		"trailer":             {"HTTP/1.1 200 OK\r\nTrailer: X-Last\r\n" + chunked + "\r\n" + chunk(pong) + "0\r\nX-Last: $\r\n\r\n"},
-		"late trailer":        {"HTTP/1.1 200 OK\r\n" + chunked + "\r\n" + chunk(pong), "0\r\nX-Last: $\r\n\r\n"},
-		"trailer of a stream": {"HTTP/1.1 200 OK\r\n" + stream + chunked + "\r\n" + event + "0\r\nX-Last: $\r\n\r\n"},
-		"comment":             {"HTTP/1.1 200 OK\r\n" + stream + "\r\n: $\n\ndata: " + pong + "\n\n"},
-		"last comment":        {"HTTP/1.1 200 OK\r\n" + stream + "\r\ndata: " + pong + "\n\n: $"},
-		"event name":          {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\ndata: {}\n\n"},
+		"header of a 202":      {"HTTP/1.1 202 Accepted\r\nX-Last: $\r\nContent-Length: 0\r\n\r\n"},
+		"header of a stream":   {"HTTP/1.1 200 OK\r\nX-Last: $\r\n" + stream + chunked + "\r\n" + event + "0\r\n\r\n"},
+		"header of a 103":      {"HTTP/1.1 103 Early Hints\r\nX-Last: $\r\n\r\n" + whole},
+		"trailer":              {"HTTP/1.1 200 OK\r\nTrailer: X-Last\r\n" + chunked + "\r\n" + chunk(pong) + "0\r\nX-Last: $\r\n\r\n"},
+		"late trailer":         {"HTTP/1.1 200 OK\r\n" + chunked + "\r\n" + chunk(pong), "0\r\nX-Last: $\r\n\r\n"},
+		"trailer of a stream":  {"HTTP/1.1 200 OK\r\n" + stream + chunked + "\r\n" + event + "0\r\nX-Last: $\r\n\r\n"},
+		"comment":              {"HTTP/1.1 200 OK\r\n" + stream + "\r\n: $\n\ndata: " + pong + "\n\n"},
+		"last comment":         {"HTTP/1.1 200 OK\r\n" + stream + "\r\ndata: " + pong + "\n\n: $"},
+		"routine header":       {"HTTP/1.1 202 Accepted\r\nServer: $\r\nContent-Length: 0\r\n\r\n"},
+		"event id":             {"HTTP/1.1 200 OK\r\n" + stream + "\r\nid: $\n\n"},
+		"overwritten id":       {"HTTP/1.1 200 OK\r\n" + stream + "\r\nid: $\nid: 2\n\n"},
+		"overwritten name":     {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\nevent: message\ndata: " + pong + "\n\n"},
+		"name with no data":    {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\n\n"},
+		"name with empty data": {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\ndata:\n\n"},
+		"retry":                {"HTTP/1.1 200 OK\r\n" + stream + "\r\nretry: $\n\n"},
+		"endpoint":             {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: endpoint\ndata: /m?sessionId=1&x=$\n\n"},
+		"event name":           {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\ndata: {}\n\n"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, "reverse")

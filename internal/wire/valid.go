@@ -22,11 +22,12 @@ func IsValidLine(json string) bool {
 		case c == '"':
 			// Most strings lead straight to the next: by commas in an array, and by a colon and a comma in turn in an object.
 			separator, turn := byte(','), byte(0)
-			if isKey {
+			switch {
+			case isKey:
 				separator, turn = ':', ':'^','
-			} else if closers[depth] == '}' {
+			case closers[depth] == '}':
 				turn = ':' ^ ','
-			} else if depth == 0 {
+			case depth == 0:
 				separator = 0 // nothing may follow
 			}
 			for ; ; separator ^= turn {
