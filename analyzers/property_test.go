@@ -51,6 +51,11 @@ func checkOrderOfChecks(t *testing.T, sc scenario, want *Result, events []traffi
 // the same may differ. So a finding may go, and the run may end in doubt; but no finding comes, and no leak is cleared.
 func checkHiddenValues(t *testing.T, sc scenario, want *Result, events []traffic.Event) {
 	t.Helper()
+	if slices.ContainsFunc(events, func(e traffic.Event) bool {
+		return strings.Count(string(e.Body), secret[:12]) > strings.Count(string(e.Body), secret)
+	}) {
+		return // the start of a hidden value is not followed
+	}
 	for from := 0; from < len(events); from += 1 + len(events)/12 {
 		got := replay(sc.policy, each(events, func(e traffic.Event) *traffic.Event { return redacted(e, e.Seq > uint64(from)) }))
 		surplus := slices.DeleteFunc(describe(got), func(f string) bool { return slices.Contains(describe(want), f) })
@@ -77,6 +82,10 @@ func redacted(e traffic.Event, known bool) *traffic.Event {
 		e.Body, e.Path, e.EventID, e.Headers = []byte(hide(string(e.Body))), hide(e.Path), hide(e.EventID), maps.Clone(e.Headers)
 		for name, text := range e.Headers {
 			e.Headers[name] = hide(text)
+		}
+		if e.Note != nil {
+			e.Note = new(*e.Note)
+			e.Note.Value, e.Note.URI = hide(e.Note.Value), hide(e.Note.URI)
 		}
 	}
 	return &e

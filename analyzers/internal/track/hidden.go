@@ -10,7 +10,7 @@ import (
 )
 
 // This file lets a redacted value count as it would in the clear. Its key comes with its
-// event, and its placeholder serves as its text. So a value's key is never taken from its text again.
+// event, and its placeholder serves as its text.
 
 const placeholderStart = "[credential:"
 
@@ -90,6 +90,14 @@ func (a *State) noteHidden(e *traffic.Event) {
 			a.hiddenIDs.Put(HashText(placeholder), key)
 		}
 	})
+}
+
+// keyOf returns the key of a value, or of the id that a placeholder stands for.
+func (a *State) keyOf(text string) distinct.Key {
+	if key, ok := a.hiddenIDs.Get(HashText(text)); ok {
+		return key
+	}
+	return distinct.KeyOf(text)
 }
 
 // eachID yields the random-looking values in a URI or another name, and the redacted ones.

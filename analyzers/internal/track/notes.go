@@ -35,7 +35,7 @@ func (p *Notes) note(e *traffic.Event) {
 		p.Finished[note.Class], p.Next = true, nil
 	case traffic.NoteMarker:
 		if u := a.Users.Of(e.Caller); u.Known() {
-			a.Values.own(distinct.KeyOf(note.Value), note.Value, plantedBy(u, e), FlagPlanted|FlagMarker)
+			a.Values.own(a.keyOf(note.Value), note.Value, plantedBy(u, e), FlagPlanted|FlagMarker)
 			a.Values.addStart(note.Value, minMarkerStart)
 		}
 	case traffic.NoteGuess:

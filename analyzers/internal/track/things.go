@@ -125,18 +125,20 @@ func (ts *Things) declare(e *traffic.Event, u *User, thing *Thing) {
 		thing.sample = Excerpt(note.Value, "")
 	}
 	if note.Kind == traffic.NoteThing && note.Value != "" {
-		vs.own(distinct.KeyOf(note.Value), note.Value, plantedBy(u, e), FlagMarker)
+		key := ts.known.keyOf(note.Value)
+		vs.own(key, note.Value, plantedBy(u, e), FlagMarker)
 		vs.addStart(note.Value, minMarkerStart)
-		ts.byValue.Put(distinct.KeyOf(note.Value), thing)
+		ts.byValue.Put(key, thing)
 		return
 	}
-	distinct.Values(note.Value, func(text string) {
-		key := distinct.KeyOf(text)
+	authored := func(key distinct.Key, text string) {
 		if first, ok := vs.Shown.Get(key); !u.GoesBy(text) && (!ok || first.From.User == u && !first.Is(FlagCommon)) {
 			vs.add(key, text, Value{cmp.Or(first.From, thing.Made), cmp.Or(first.Seq, e.Seq), FlagAuthored})
 			ts.byValue.Put(key, thing)
 		}
-	})
+	}
+	distinct.Values(withoutHidden(note.Value), func(text string) { authored(distinct.KeyOf(text), text) })
+	eachHidden(ts.known.hidden.in(note.Value), authored)
 }
 
 // asked makes all that a call sends along with a marker part of the same thing.
