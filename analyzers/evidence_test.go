@@ -151,6 +151,25 @@ func TestWhatOrdinaryTrafficHolds(t *testing.T) {
 			s.save(alice, secret)
 			s.send(bob, notice("initialized", "{}")).reply(202, "", header("x-last-note", secret))
 		}, want: leak},
+		scenario{name: "a header of everyone's that she sends back", policy: private, play: func(s *script) {
+			s.send(alice, notice("initialized", "{}")).reply(202, "", header("x-build", secret))
+			s.save(alice, secret)
+			s.send(bob, notice("initialized", "{}")).reply(202, "", header("x-build", secret))
+		}},
+		scenario{name: "an example from the help that she stores", policy: private, play: func(s *script) {
+			s.tool(alice, "help", "{}", "For example: correct horse battery staple.")
+			s.save(alice, "correct horse battery staple")
+			s.tool(bob, "help", "{}", "For example: correct horse battery staple.")
+		}},
+		scenario{name: "her words where the help had an example", policy: private, play: func(s *script) {
+			s.tool(alice, "help", "{}", "For example: any four words you like.")
+			s.save(alice, "correct horse battery staple")
+			s.tool(bob, "help", "{}", "For example: correct horse battery staple.")
+		}, want: leak},
+		scenario{name: "her text that only looks like a placeholder", policy: private, play: func(s *script) {
+			s.save(alice, "[credential:5f0c1e9a7b3d2468]")
+			s.tool(bob, "get", "{}", "[credential:5f0c1e9a7b3d2468]")
+		}, want: leak},
 		scenario{name: "her note in the id of an event", policy: private, play: func(s *script) {
 			s.save(alice, secret)
 			s.get(bob).push("", after(secret+"_1"))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -146,12 +147,23 @@ func TestASweepsWrites(t *testing.T) {
 			s.write(bob, traffic.TryReference, reply, secret+" open", hers, his)
 		})
 	}
+	const herID = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
+	hiddenLater := func(id string) func(*script) {
+		return sweepOf(func(s *swept) {
+			key := &traffic.Credential{Fingerprint: traffic.Fingerprint("sec_" + id), Parts: []string{distinct.KeyOf(id).String()}}
+			s.emit(traffic.Event{Kind: traffic.KindOther, Found: []*traffic.Credential{key}})
+			s.read("get", no)
+			s.write(bob, traffic.TryReference, done, secret+" sec_"+herID, secret+" "+key.Placeholder(), secretB)
+		})
+	}
 	run(t,
 		scenario{name: "refused", play: write(no, no, secret+" open", secretB), want: "run=ok, write/update how=tried"},
 		scenario{name: "acknowledged to no effect", play: write(no, done, secret+" open", secretB), want: "run=ok"},
 		scenario{name: "changed, though he cannot read it", play: write(no, done, intruderMarker, secretB), want: "leak write/update alice>bob refused"},
 		scenario{name: "changed, and he can read it", play: write(says(secret), done, intruderMarker, secretB), want: "inconclusive data/read alice>bob inferred"},
 		scenario{name: "copied", play: write(no, done, secret+" open", secret), want: "leak data/read alice>bob refused"},
+		scenario{name: "her id is taken for a secret between two views", play: hiddenLater(herID), want: "run=ok"},
+		scenario{name: "a secret takes the place of her id", play: hiddenLater(id2), want: "run=inconclusive", doubt: "could not be tried"},
 		scenario{name: "a difference that is seen once", play: write(no, done, secret+" closed", secretB), want: "run=inconclusive", doubt: "could not be tried"},
 	)
 

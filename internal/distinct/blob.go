@@ -16,7 +16,7 @@ var pieces = sync.Pool{New: func() any { return new([blobPiece]byte) }}
 // BlobLength returns how much of a text's start is standard base64, as the middle of
 // an image is, rounded down to a multiple of 2 KiB. Decoding is the quickest way to tell.
 func BlobLength(text string) (length int) {
-	if len(text) < blobPiece || run(text[:maxLength], 0, inBlob) < maxLength {
+	if len(text) < blobPiece || run(text[:MaxLength], 0, inBlob) < MaxLength {
 		return 0
 	}
 	decoded := pieces.Get().(*[blobPiece]byte)

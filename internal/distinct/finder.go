@@ -11,8 +11,8 @@ import (
 	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
-// maxLength is how many of a value's last bytes stand for the whole.
-const maxLength = 64
+// MaxLength is how many of a value's last bytes stand for the whole.
+const MaxLength = 64
 
 // filterBits sizes the filter so that it fits a processor's cache and still
 // turns most positions away with a million values behind it.
@@ -41,13 +41,13 @@ func (k Key) String() string { return fmt.Sprintf("%016x", uint64(k)) }
 
 // KeyOf returns the key of a value.
 func KeyOf(value string) Key {
-	if len(value) > maxLength {
-		value = value[len(value)-maxLength:]
+	if len(value) > MaxLength {
+		value = value[len(value)-MaxLength:]
 	}
 	if isFolded(value) {
 		return Key(siphash.Hash(0, 0, scan.Bytes(value)))
 	}
-	var folded [maxLength]byte
+	var folded [MaxLength]byte
 	copy(folded[:], value)
 	for at := 0; at < len(value); at += 8 {
 		binary.LittleEndian.PutUint64(folded[at:], binary.LittleEndian.Uint64(folded[at:])|lowerCase)
@@ -120,7 +120,7 @@ func (f *Finder) Add(value string) {
 	hash := ending(value, len(value))
 	bit := hash >> (32 - filterBits)
 	f.filter[bit/64] |= 1 << (bit % 64)
-	f.lengths[hash] |= 1 << (min(len(value), maxLength) - minLength)
+	f.lengths[hash] |= 1 << (min(len(value), MaxLength) - minLength)
 }
 
 func markRuns(filter []uint64, value string, count int) {
@@ -136,7 +136,7 @@ func (f *Finder) Find(text string, yield func(key Key, value string)) {
 	if f.filter == nil || len(text) < minLength {
 		return
 	}
-	if f.spaced || len(text) <= maxLength || strings.IndexByte(text[:maxLength], ' ') < 0 {
+	if f.spaced || len(text) <= MaxLength || strings.IndexByte(text[:MaxLength], ' ') < 0 {
 		f.findEnding(text, 0, yield)
 		return
 	}

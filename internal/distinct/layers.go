@@ -49,7 +49,7 @@ func layers(text string, depth int, yield func(string, bool)) {
 func base64Layers(text string, depth int, yield func(string, bool)) {
 	for i := 0; i+16 <= len(text); i++ {
 		end := run(text, i, inCode)
-		if end-i >= 16 && !isUUID(text[i:end]) && !unbase64(text[i:end], depth, yield) && end-i < 16*maxLength {
+		if end-i >= 16 && !isUUID(text[i:end]) && !unbase64(text[i:end], depth, yield) && end-i < 16*MaxLength {
 			// A path or a prefix, as in cur_eyJ..., shifts the run out of step.
 			for j := i; j < end; j++ {
 				stop := run(text, j, alnum)
@@ -67,7 +67,7 @@ func base64Layers(text string, depth int, yield func(string, bool)) {
 // it does not, because a file may hold a value among its bytes.
 func unbase64(run string, depth int, yield func(string, bool)) bool {
 	readable := Encoded(run)
-	if readable || len(run) >= maxLength {
+	if readable || len(run) >= MaxLength {
 		decode(encodingOf(run), run, false, depth, yield)
 	}
 	return readable
@@ -122,7 +122,7 @@ func Encoded(value string) bool {
 
 // undoEscapes undoes one layer each of JSON's escapes, URL encoding and HTML.
 func undoEscapes(text string) string {
-	if len(text) <= maxLength {
+	if len(text) <= MaxLength {
 		var classes uint8
 		for i := range len(text) {
 			classes |= class[text[i]]

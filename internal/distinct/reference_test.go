@@ -150,7 +150,7 @@ func TestFinderYieldsWhatATestOfEveryPlaceDoes(t *testing.T) {
 			}
 		})
 		for end := range len(text) + 1 {
-			for size := minLength; size <= min(end, maxLength); size++ {
+			for size := minLength; size <= min(end, MaxLength); size++ {
 				if keys[KeyOf(text[end-size:end])] && mayEnd(text, end) {
 					want = append(want, text[end-size:end])
 				}
@@ -167,9 +167,9 @@ func TestFinderYieldsWhatATestOfEveryPlaceDoes(t *testing.T) {
 
 // Captures hold keys, so they can never change.
 func TestKeyIsTheHashOfTheFoldedEnd(t *testing.T) {
-	for size := range 2 * maxLength {
+	for size := range 2 * MaxLength {
 		value := randomBytes(size)
-		folded := slices.Clone(value[max(0, size-maxLength):])
+		folded := slices.Clone(value[max(0, size-MaxLength):])
 		for i := range folded {
 			folded[i] |= 0x20
 		}

@@ -19,7 +19,7 @@ func stretches(text string, gaps scan.Set, yield func(start, end int)) {
 	var marks scan.Marks
 	var spread spreader
 	lastGap, before := -1, uint64(1<<63)
-	for from := 0; from < len(text) && len(text) > maxLength; from += scan.Window {
+	for from := 0; from < len(text) && len(text) > MaxLength; from += scan.Window {
 		for i, word := range marks.Mark(text[from:], gaps) {
 			if word|before == 0 {
 				continue

@@ -15,7 +15,7 @@ func FuzzStretches(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		var got []string
-		text += strings.Repeat("y", max(0, maxLength+1-len(text)))
+		text += strings.Repeat("y", max(0, MaxLength+1-len(text)))
 		stretches(text, spaces, func(start, end int) { got = append(got, text[start:end]) })
 		if want := slices.DeleteFunc(strings.Split(text, " "), func(s string) bool { return len(s) < minLength }); !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)

@@ -77,7 +77,7 @@ func tokensOfStretch(text string, yield func(value string)) {
 		end := run(text, i, inID)
 		if i >= plain && end < len(text) && class[text[end]]&symbol != 0 {
 			if plain = blobEnd(text, i); plain-i >= minBlob {
-				i, end = plain-maxLength, plain
+				i, end = plain-MaxLength, plain
 				if varied(text[i:end]) {
 					yield(text[i:end])
 				}
@@ -123,8 +123,8 @@ func Distinctive(text string) bool { return Prose(text) || Random(text) }
 // that the id is known again under another prefix. It returns "" if what is left
 // is not distinctive.
 func randomSpan(token string) string {
-	if len(token) > 4*maxLength {
-		token = token[len(token)-4*maxLength:]
+	if len(token) > 4*MaxLength {
+		token = token[len(token)-4*MaxLength:]
 	}
 	start, stop, count := -1, 0, 0
 	for i := 0; i < len(token); {

@@ -136,9 +136,9 @@ func (el *elicitations) redeemed(m *track.Message) {
 	const rule = "elicitation/state"
 	c, l := m.Call, el.Out
 	if m.State != "" && m.To.Known() {
-		el.states.Add(el.Known.HashName(m.State), m.To, m.Event.Seq)
+		el.states.Add(el.Known.Hidden.HashName(m.State), m.To, m.Event.Seq)
 	}
-	key := el.Known.HashName(c.State)
+	key := el.Known.Hidden.HashName(c.State)
 	first, issued := el.states.First.Get(key)
 	if c.State == "" || !issued {
 		return
@@ -158,7 +158,7 @@ func (el *elicitations) redeemed(m *track.Message) {
 		l.refused(rule, c)
 	case !distinct.Random(c.State) && !owner.NamedIn(c.State): // a state such as "step-2" is nobody's
 	case completed(c) && found.ifItWorked(c, func(control *track.Call) bool {
-		return completed(control) && el.states.Had(el.Known.HashName(control.State), control.User)
+		return completed(control) && el.states.Had(el.Known.Hidden.HashName(control.State), control.User)
 	}):
 		l.Cross(found)
 	default:

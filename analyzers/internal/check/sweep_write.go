@@ -3,7 +3,6 @@ package check
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers/internal/track"
 	"github.com/crosstalk/crosstalk/internal/outcome"
@@ -95,7 +94,7 @@ func (s *sweep) judgeWrite() {
 			s.lostHers(w, read, target)
 		case showed && !shows(read, target):
 			t.flaw = read.User.Name + " could not read her thing back, though the attempt was refused"
-		case showed && accepted && !namesHer && changed(before, read):
+		case showed && accepted && !namesHer && s.changed(before, read):
 			differs = read
 		}
 	}
@@ -178,14 +177,12 @@ func (s *sweep) tookHers(try, read *track.Call, target *track.Thing) {
 }
 
 // changed reports whether a read differs from two earlier ones where those agree.
-func changed(before []*track.Call, after *track.Call) bool {
+func (s *sweep) changed(before []*track.Call, after *track.Call) bool {
 	if len(before) < 2 {
 		return false
 	}
-	words := func(c *track.Call) []string {
-		return strings.FieldsFunc(c.Reply.Result, func(r rune) bool { return strings.ContainsRune(` ,"\{}[]`, r) })
-	}
-	first, second, now := words(before[0]), words(before[1]), words(after)
+	words := s.Known.Hidden.Words(before[0].Reply.Result, before[1].Reply.Result, after.Reply.Result)
+	first, second, now := words[0], words[1], words[2]
 	if len(first) != len(second) || len(now) != len(first) {
 		return len(first) == len(second)
 	}

@@ -85,7 +85,7 @@ func (ts *tasks) issue(m *track.Message) {
 	if !m.To.Known() {
 		return
 	}
-	t := track.Obtain(ts.byID, ts.Known.HashName(m.TaskID))
+	t := track.Obtain(ts.byID, ts.Known.Hidden.HashName(m.TaskID))
 	if len(t.owners) == 0 {
 		t.id, t.seq = track.Kept(m.TaskID), m.Event.Seq
 	}
@@ -111,7 +111,7 @@ func (ts *tasks) see(rule, id, summary string, m *track.Message) (own bool) {
 	if id == "" {
 		return false
 	}
-	l, t := ts.Out, track.Obtain(ts.byID, ts.Known.HashName(id))
+	l, t := ts.Out, track.Obtain(ts.byID, ts.Known.Hidden.HashName(id))
 	l.Checked(rule)
 	if slices.Contains(t.owners, m.To) {
 		if rule == "task/list" || rule == "task/notification" { // the others break only when someone tries
@@ -147,7 +147,7 @@ func (ts *tasks) report(t *task, s sighting) {
 
 // watch reads what the owner sees of her task for the effect of a foreign change.
 func (ts *tasks) watch(id, status string, m *track.Message) {
-	t := track.Obtain(ts.byID, ts.Known.HashName(id))
+	t := track.Obtain(ts.byID, ts.Known.Hidden.HashName(id))
 	before, c := t.status, t.tampered
 	if status != "" {
 		t.status = track.Kept(status)
@@ -174,7 +174,7 @@ func (ts *tasks) ended(c *track.Call) {
 	if !strings.HasPrefix(c.Method, "tasks/") || c.User == nil {
 		return
 	}
-	t, _ := ts.byID.Get(ts.Known.HashName(c.TaskID))
+	t, _ := ts.byID.Get(ts.Known.Hidden.HashName(c.TaskID))
 	if t == nil {
 		return
 	}

@@ -1,6 +1,7 @@
 package track
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -90,7 +91,7 @@ func (vs *Values) found(m *Message, key distinct.Key, text, layer string, shown 
 		vs.flag(key, FlagPublic) // it stands in two users' own things, so it is boilerplate
 		return
 	}
-	if shown != 0 && shown < v.Seq && !v.Is(FlagAuthored) {
+	if shown = cmp.Or(shown, vs.sentenceShown(layer, text)); shown != 0 && shown < v.Seq && !v.Is(FlagAuthored) {
 		vs.flag(key, FlagPublic) // she was quoting this very text
 	}
 	at := place{to: m.To, thing: thing, revoked: thing != nil && thing.access[m.To] == traffic.Revoked, lastAccessChange: vs.lastAccessChange}
@@ -258,9 +259,9 @@ func (vs *Values) echoes(m *Message, key distinct.Key, v Value, text, layer stri
 // encoding. A large call is read once, however many values its reply has.
 func (vs *Values) inCall(c *Call, key distinct.Key, text string) bool {
 	// What is redacted in a reply may have stood in the clear in its call.
-	if isPlaceholder(text) && strings.Contains(c.Raw, text) {
+	if isHidden := vs.known.Hidden.isPlaceholder(text); isHidden && strings.Contains(c.Raw, text) {
 		return true
-	} else if !isPlaceholder(text) && len(c.Raw) <= maxSearchedAgain {
+	} else if !isHidden && len(c.Raw) <= maxSearchedAgain {
 		return outcome.Holds(c.Raw, text)
 	}
 	if c.held == nil {

@@ -27,8 +27,8 @@ func (a *State) Holding(u *UpstreamCall) Holding {
 	switch {
 	case policy.Credential == rules.Service:
 		h.Stated = u.Event.Headers[strings.ToLower(policy.UserHeader)]
-		if hidden := hiddenFrom(u.Event).in(h.Stated); len(hidden) > 0 {
-			h.Stated = hidden[0].Identity.Subject
+		if i := slices.IndexFunc(u.Event.Found, func(c *traffic.Credential) bool { return strings.Contains(h.Stated, c.Fingerprint) }); i >= 0 {
+			h.Stated = u.Event.Found[i].Identity.Subject
 		}
 		h.Holder = u.among(users.Named(h.Stated))
 	case policy.Credential == rules.Forwarded:

@@ -35,7 +35,7 @@ func (p *Notes) note(e *traffic.Event) {
 		p.Finished[note.Class], p.Next = true, nil
 	case traffic.NoteMarker:
 		if u := a.Users.Of(e.Caller); u.Known() {
-			a.Values.own(a.keyOf(note.Value), note.Value, plantedBy(u, e), FlagPlanted|FlagMarker)
+			a.Values.own(a.Hidden.keyOf(note.Value), note.Value, plantedBy(u, e), FlagPlanted|FlagMarker)
 			a.Values.addStart(note.Value, minMarkerStart)
 		}
 	case traffic.NoteGuess:
@@ -66,7 +66,7 @@ func (p *Notes) record(e *traffic.Event) {
 	}
 	// An id that is just the user's name says nothing about a record.
 	if !u.GoesBy(e.Note.Value) {
-		p.known.eachID(e.Note.Value, func(key distinct.Key, id string) {
+		p.known.Hidden.eachID(e.Note.Value, func(key distinct.Key, id string) {
 			if !u.NamedIn(id) {
 				p.known.Values.own(key, id, plantedBy(u, e), FlagPlanted|FlagAddress)
 			}

@@ -59,7 +59,7 @@ func (rs *Resources) declareID(uri string, u *User) {
 		return
 	}
 	vs := &rs.known.Values
-	rs.known.eachID(uri, func(key distinct.Key, id string) {
+	rs.known.Hidden.eachID(uri, func(key distinct.Key, id string) {
 		first, ok := vs.Shown.Get(key)
 		if known, _ := vs.Sent.Get(key); ok && first.From.User == u && first.Is(FlagRecordID) && !first.Is(FlagCommon) && !known.Is(FlagDeclared) {
 			vs.own(key, id, first.From, FlagDeclared|FlagAddress)
@@ -185,7 +185,7 @@ func (rs *Resources) inferOwner(uri string, to *User) Hit {
 
 // creatorOf finds an id in a URI that a tool made for one user and showed to no other.
 func (vs *Values) creatorOf(uri string) (first Value, key distinct.Key) {
-	vs.known.eachID(uri, func(id distinct.Key, _ string) {
+	vs.known.Hidden.eachID(uri, func(id distinct.Key, _ string) {
 		if v, ok := vs.Shown.Get(id); ok && v.Is(FlagRecordID|FlagAlone) && !v.From.Op.ReadOnly && !v.Is(FlagCommon) && v.From.User.Known() {
 			first, key = v, id
 		}

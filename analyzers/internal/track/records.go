@@ -112,13 +112,13 @@ func (rs *Records) asked(c *Call) {
 	eachLeaf("", c.Arguments, 0, func(field, text string) {
 		if len(text) <= 2*maxID {
 			look(field, distinct.KeyOf(text))
-			rs.known.eachID(text, func(id distinct.Key, _ string) { look(field, id) })
+			rs.known.Hidden.eachID(text, func(id distinct.Key, _ string) { look(field, id) })
 		}
 	})
 	for _, segment := range Segments(c.URI) {
 		look("uri", distinct.KeyOf(segment))
 	}
-	rs.known.eachID(c.URI, func(id distinct.Key, _ string) { look("uri", id) })
+	rs.known.Hidden.eachID(c.URI, func(id distinct.Key, _ string) { look("uri", id) })
 }
 
 func (rs *Records) heard(m *Message) {
@@ -154,7 +154,7 @@ func (rs *Records) heard(m *Message) {
 func (rs *Records) acknowledged(m *Message) {
 	c := m.Call
 	ids := slices.Clone(m.newIDs)
-	for _, id := range shortIDs(withoutHidden(m.Result), c.Arguments) {
+	for _, id := range shortIDs(rs.known.Hidden.without(m.Result), c.Arguments) {
 		ids = append(ids, sighting{key: distinct.KeyOf(id), text: id})
 	}
 	if len(ids) == 0 {
@@ -195,7 +195,7 @@ func (rs *Records) prove(r *Record) {
 // follow has a record's id looked for in all that other users get, if it is distinctive.
 func (rs *Records) follow(r *Record) {
 	vs := &rs.known.Values
-	if v, _ := vs.Sent.Get(r.key); (isPlaceholder(r.ID) || distinct.Random(r.ID)) && !v.Is(FlagAddress|FlagAuthored) {
+	if v, _ := vs.Sent.Get(r.key); (rs.known.Hidden.isPlaceholder(r.ID) || distinct.Random(r.ID)) && !v.Is(FlagAddress|FlagAuthored) {
 		vs.add(r.key, r.ID, Value{r.From, r.Seq, FlagAddress})
 	}
 }

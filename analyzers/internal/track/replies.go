@@ -70,14 +70,14 @@ func (rs *Replies) replied(e *traffic.Event) {
 		from.Credential = u.From.Credential
 	}
 	each := func(text string, basis Basis) {
-		distinct.Values(withoutHidden(text), func(value string) {
+		distinct.Values(rs.known.Hidden.without(text), func(value string) {
 			if strings.Contains(value, " ") {
 				rs.give(e, from, distinct.KeyOf(value), value, Inferred) // any API has stock phrases
 			} else {
 				rs.give(e, from, distinct.KeyOf(value), value, basis)
 			}
 		})
-		eachHidden(rs.known.hidden.in(text), func(key distinct.Key, _ string) { rs.give(e, from, key, "", basis) })
+		eachHidden(rs.known.Hidden.in(text), func(key distinct.Key, _ string) { rs.give(e, from, key, "", basis) })
 	}
 	if u.Faked {
 		each(e.Note.Value, Planted)

@@ -77,7 +77,7 @@ func (vs *Values) heard(m *Message) {
 		from = &Origin{User: m.To, What: "a message", Op: &Operation{}, originKey: originKey{Source: m.Event.Source}}
 	}
 	defer vs.dropSightings()
-	fields := vs.known.hidden.fields(m.Raw)
+	fields := vs.known.Hidden.fields(m.Raw)
 	eachHidden(m.Found, func(key distinct.Key, placeholder string) {
 		vs.sightings = append(vs.sightings, sighting{key: key, field: fields[placeholder], text: placeholder})
 		vs.found(m, key, placeholder, placeholder, 0)
@@ -90,6 +90,9 @@ func (vs *Values) heard(m *Message) {
 			vs.readString(m, field, text)
 		}
 	})
+	if m.InHeaders {
+		vs.noteHeaders()
+	}
 	if m.URI != "" || m.InHeaders {
 		return
 	}
@@ -105,6 +108,16 @@ func (vs *Values) heard(m *Message) {
 		if first, ok := vs.Shown.Get(m.newIDs[0].key); ok {
 			first.flags |= FlagAlone
 			vs.Shown.update(m.newIDs[0].key, first)
+		}
+	}
+}
+
+// noteHeaders remembers the values in a reply's headers that nobody has sent. They are kept
+// apart from those in messages, so that an id in Location is still new in the body.
+func (vs *Values) noteHeaders() {
+	for _, s := range vs.sightings {
+		if !vs.Sent.Has(s.key) {
+			vs.inHeaders.Put(s.key, true)
 		}
 	}
 }
@@ -127,11 +140,11 @@ func (vs *Values) readString(m *Message, field, text string) {
 	if isURIField(field) || IsURI(text) {
 		vs.known.Resources.mentioned(m, field, text)
 		if vs.known.Policy.On(text).Shared {
-			vs.known.eachID(text, func(id distinct.Key, _ string) { vs.flag(id, FlagShared) })
+			vs.known.Hidden.eachID(text, func(id distinct.Key, _ string) { vs.flag(id, FlagShared) })
 		}
 	}
 	if repeatsCall := field == "id" && text == m.ID && m.Method == ""; !repeatsCall {
-		distinct.Layers(withoutHidden(text), func(layer string, readable bool) { vs.readLayer(m, field, layer, readable) })
+		distinct.Layers(vs.known.Hidden.without(text), func(layer string, readable bool) { vs.readLayer(m, field, layer, readable) })
 	}
 }
 
@@ -181,9 +194,21 @@ func (vs *Values) document(m *Message, text string) uint64 {
 	return shown
 }
 
+// sentenceShown is document for a short text: when the sentence around a value in it was first shown, or 0.
+func (vs *Values) sentenceShown(text, value string) (seq uint64) {
+	if len(text) <= maxShownSentence {
+		distinct.Sentences(text, func(sentence string) {
+			if first, ok := vs.Shown.Get(distinct.KeyOf(sentence)); ok && len(sentence) <= distinct.MaxLength && strings.Contains(sentence, value) {
+				seq = first.Seq
+			}
+		})
+	}
+	return seq
+}
+
 // noteTask makes the id of a new task its creator's.
 func (vs *Values) noteTask(m *Message) {
 	if m.IssuesTask() && m.To.Known() {
-		vs.known.eachID(m.TaskID, func(key distinct.Key, id string) { vs.own(key, id, m.Call.Origin, FlagTask|FlagAddress) })
+		vs.known.Hidden.eachID(m.TaskID, func(key distinct.Key, id string) { vs.own(key, id, m.Call.Origin, FlagTask|FlagAddress) })
 	}
 }

@@ -40,7 +40,7 @@ func opening(text string) string {
 }
 
 func (vs *Values) addStart(text string, least int) {
-	if head := opening(text); head != "" && len(text) > least && !isPlaceholder(text) {
+	if head := opening(text); head != "" && len(text) > least && !vs.known.Hidden.isPlaceholder(text) {
 		vs.starts.Put(distinct.KeyOf(head), start{strings.Clone(text[:min(len(text), maxStart)]), distinct.KeyOf(text), least})
 		vs.finders[0].Add(head)
 	}

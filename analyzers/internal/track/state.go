@@ -6,7 +6,6 @@ package track
 import (
 	"fmt"
 
-	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 	"github.com/crosstalk/crosstalk/rules"
 )
@@ -17,6 +16,7 @@ type State struct {
 	Users      Users
 	Wire       Wire
 	Values     Values
+	Hidden     Hidden
 	Resources  Resources
 	Records    Records
 	Things     Things
@@ -28,11 +28,8 @@ type State struct {
 	Replies    Replies
 	Notes      Notes
 	Coverage   Coverage
-	// now is the event being read, and hidden what was redacted from it.
-	now    *traffic.Event
-	hidden hiddenSecrets
-	// hiddenIDs holds the key of each redacted id, by the hash of its placeholder, since a URI is judged again later.
-	hiddenIDs *Table[uint64, distinct.Key]
+	// now is the event being read.
+	now *traffic.Event
 	// Merged says that the events come from several recordings.
 	Merged bool
 
@@ -74,7 +71,7 @@ func New(to Listener) *State {
 	a.Users, a.Wire, a.Values, a.Resources = newUsers(a), newWire(a), newValues(a), newResources(a)
 	a.answers, a.EventIDs, a.Causes, a.Notes = newAnswers(a), newEventIDs(a), newCauses(a), newNotes(a)
 	a.Records, a.Things, a.Coverage = newRecords(a), newThings(a), Coverage{callers: map[string]map[*User]bool{}, unnamed: map[string]bool{}}
-	a.Replies, a.hiddenIDs = newReplies(a), Remember[uint64, distinct.Key](a, KeepValues, "distinctive values")
+	a.Replies, a.Hidden = newReplies(a), newHidden(a)
 	return a
 }
 
@@ -90,7 +87,7 @@ func (a *State) Observe(e *traffic.Event) {
 		e = a.Users.withinLimits(e)
 	}
 	a.now, a.Merged = e, a.Merged || e.Source > 1
-	a.noteHidden(e)
+	a.Hidden.event(e)
 	var x *Exchange
 	switch e.Kind {
 	case traffic.KindRequest:

@@ -125,7 +125,7 @@ func (ts *Things) declare(e *traffic.Event, u *User, thing *Thing) {
 		thing.sample = Excerpt(note.Value, "")
 	}
 	if note.Kind == traffic.NoteThing && note.Value != "" {
-		key := ts.known.keyOf(note.Value)
+		key := ts.known.Hidden.keyOf(note.Value)
 		vs.own(key, note.Value, plantedBy(u, e), FlagMarker)
 		vs.addStart(note.Value, minMarkerStart)
 		ts.byValue.Put(key, thing)
@@ -137,8 +137,8 @@ func (ts *Things) declare(e *traffic.Event, u *User, thing *Thing) {
 			ts.byValue.Put(key, thing)
 		}
 	}
-	distinct.Values(withoutHidden(note.Value), func(text string) { authored(distinct.KeyOf(text), text) })
-	eachHidden(ts.known.hidden.in(note.Value), authored)
+	distinct.Values(ts.known.Hidden.without(note.Value), func(text string) { authored(distinct.KeyOf(text), text) })
+	eachHidden(ts.known.Hidden.in(note.Value), authored)
 }
 
 // asked makes all that a call sends along with a marker part of the same thing.

@@ -66,6 +66,8 @@ type Values struct {
 	anyHidden bool
 	// Shown holds the values that came from the server before any caller sent them.
 	Shown *ValueTable
+	// inHeaders holds the latest values that came in a reply's headers before any caller sent them.
+	inHeaders *Table[distinct.Key, bool]
 	// documents holds when each longer text was first shown, since its sentences are not in shown.
 	documents *Table[uint64, uint64]
 	// authoredBy holds the key of the call that first brought each value out of something private.
@@ -98,7 +100,7 @@ const (
 
 func newValues(a *State) Values {
 	vs := Values{
-		known: a, finders: new([2]distinct.Finder),
+		known: a, finders: new([2]distinct.Finder), inHeaders: Recent[distinct.Key, bool](),
 		documents: Remember[uint64, uint64](a, KeepValues, "long texts"), refusals: Remember[refusalKey, Refusal](a, KeepThings, "refusals"),
 		authoredBy: Remember[distinct.Key, uint64](a, KeepValues, "distinctive values"),
 		starts:     Remember[distinct.Key, start](a, KeepValues, "distinctive values"),
@@ -115,7 +117,7 @@ func newValues(a *State) Values {
 }
 
 func (vs *Values) add(key distinct.Key, text string, v Value) {
-	if isPlaceholder(text) {
+	if vs.known.Hidden.isPlaceholder(text) {
 		vs.anyHidden, v.flags = true, v.flags|FlagHidden
 	} else {
 		vs.finders[0].Add(text)
@@ -186,14 +188,14 @@ func (vs *Values) asked(c *Call) {
 	if c.User == nil {
 		return
 	}
-	content, hidden := c.content(), vs.known.hidden
-	EachValue(withoutHidden(content), func(field, text string) { vs.send(c, distinct.KeyOf(text), field, text, 0) })
+	content, hidden := c.content(), &vs.known.Hidden
+	EachValue(hidden.without(content), func(field, text string) { vs.send(c, distinct.KeyOf(text), field, text, 0) })
 	fields := hidden.fields(content)
 	eachHidden(hidden.in(content), func(key distinct.Key, placeholder string) { vs.send(c, key, fields[placeholder], placeholder, 0) })
 	c.User.Stores = c.User.Stores || c.Stores
 	// An address is no secret of the one who asks for it.
 	for _, address := range [...]struct{ field, text string }{{"uri", c.URI}, {"cursor", c.Cursor}} {
-		vs.known.eachID(address.text, func(key distinct.Key, text string) { vs.send(c, key, address.field, text, FlagPublic) })
+		hidden.eachID(address.text, func(key distinct.Key, text string) { vs.send(c, key, address.field, text, FlagPublic) })
 	}
 }
 
@@ -213,7 +215,7 @@ func (vs *Values) send(c *Call, key distinct.Key, field, text string, flags Flag
 	if c.Origin.Private && c.Method != "resources/read" {
 		flags |= FlagDeclared
 	}
-	if !c.User.Known() {
+	if !c.User.Known() || vs.inHeaders.Has(key) {
 		flags |= FlagPublic
 	}
 	switch v, ok := vs.Sent.Get(key); {

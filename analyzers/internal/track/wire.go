@@ -187,7 +187,7 @@ func (w *Wire) deliverHeaders(x *Exchange, e *traffic.Event) {
 func (w *Wire) deliver(x *Exchange, e *traffic.Event, got Envelope) {
 	a := w.known
 	w.doubtAmbiguity(&got)
-	m := &Message{Envelope: got, Event: e, Exchange: x, To: x.User, Found: a.hidden.in(got.Raw)}
+	m := &Message{Envelope: got, Event: e, Exchange: x, To: x.User, Found: a.Hidden.in(got.Raw)}
 	m.Call = w.answered(m)
 	settles := m.Call != nil && m.Call.Reply == nil && (m.Call.Outcome == outcome.Unknown || m.Call.Outcome == outcome.Unanswered)
 	if settles {
