@@ -36,7 +36,6 @@ func TestWhatComesBesideAMessageIsRecorded(t *testing.T) {
 		"name with no data":    {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\n\n"},
 		"name with empty data": {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\ndata:\n\n"},
 		"retry":                {"HTTP/1.1 200 OK\r\n" + stream + "\r\nretry: $\n\n"},
-		"endpoint":             {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: endpoint\ndata: /m?sessionId=1&x=$\n\n"},
 		"event name":           {"HTTP/1.1 200 OK\r\n" + stream + "\r\nevent: $\ndata: {}\n\n"},
 	} {
 		t.Run(name, func(t *testing.T) {

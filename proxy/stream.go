@@ -139,9 +139,7 @@ func (s *stream) record(event sse.Event) {
 	case event.TooLarge:
 		p.unreadable(wire.ErrTooLarge)
 	case event.Type == "endpoint":
-		address := string(bytes.TrimSpace(event.Data))
-		e.Session = s.route(address)
-		s.setAside("Sse-Endpoint", address)
+		e.Session = s.route(string(bytes.TrimSpace(event.Data)))
 		s.mayRoute = false
 	default:
 		if p.fill(e, event.Data); isMessage && isText(e.Body) && !s.cut {

@@ -23,9 +23,10 @@ const (
 	KindResponse Kind = "response"
 	// KindMessage is one event on a stream from the server. It sets Exchange
 	// and any of Body, Found and EventID. The endpoint event of the 2024-11-05
-	// transport sets Session instead of Body. Headers holds its address as sse-endpoint, the
-	// comments and unused fields since the last event as sse-comment, and an unusual name as sse-event. A slow reply
-	// whose head gives out a session or a cookie brings its body this way too.
+	// transport sets Session instead of Body. Headers holds the comments and unused fields
+	// since the last event as sse-comment, an unusual event name as sse-event, and an id
+	// with a secret in it as sse-id. A slow reply whose head gives out a session or a
+	// cookie brings its body this way too.
 	KindMessage Kind = "message"
 	// KindClose ends an exchange that had no Done response. It sets Exchange
 	// and Cause, and Headers and Found for trailers and last comments.

@@ -23,8 +23,8 @@ func isRoutine(name string) bool {
 	return strings.HasPrefix(name, "Sec-") || strings.HasPrefix(name, "Access-Control-")
 }
 
-// isNoRoutine reports whether a routine header is kept all the same, since it brings a client what may be someone's.
-func (d *redaction) isNoRoutine(value string) bool {
+// mayCarryData reports whether a routine header brings a client what may be someone's, and so is kept.
+func (d *redaction) mayCarryData(value string) bool {
 	return d.kind == KindResponse && distinct.Random(value)
 }
 
@@ -38,7 +38,7 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		}
 		// A credential that is passed on in a routine header is passed on all the
 		// same. Short values are spared the search, except on the way upstream.
-		if !isRoutine(name) || name != "Mcp-Session-Id" && (d.kind == KindUpstream || len(first(h, name)) > 36 || slices.ContainsFunc(values, d.isNoRoutine)) {
+		if !isRoutine(name) || name != "Mcp-Session-Id" && (d.kind == KindUpstream || len(first(h, name)) > 36 || slices.ContainsFunc(values, d.mayCarryData)) {
 			names = append(names, name)
 		}
 	}
@@ -57,7 +57,7 @@ func (d *redaction) headers(h http.Header, caller *Credential) map[string]string
 		var kept []string
 		for _, value := range h[name] {
 			switch {
-			case isRoutine(name) && !d.isNoRoutine(value):
+			case isRoutine(name) && !d.mayCarryData(value):
 				d.string(value)
 			case name == "Cookie" || name == "Set-Cookie":
 				kept = append(kept, d.cookies(value, name == "Set-Cookie"))

@@ -67,6 +67,7 @@ func everydaySecrets() (all []everydaySecret) {
 	add("aB3'*", "DB_PASSWORD=§")
 	add("wJa/*", "postgres://app:§@db:5432/x")
 	add("hunter2", `{"password":"§"}`, "DB_PASSWORD=§", "password: §", "mysql://root:§@db/app")
+	add("p.w/0rd", "password: §")
 	add("swordfish", "db:\n  password: §\n  host: x", "[db]\npassword = §")
 	add("*", "- **Password:** §", "**API key**: `§`")
 	add("p&ss#w0rd;x", `{"password":"§"}`, "DB_PASSWORD=§")
