@@ -39,7 +39,7 @@ type valueHalf struct {
 const (
 	numberWidth = 21 // for 1 to KeepValues
 	numberBits  = 1<<numberWidth - 1
-	keysPerHome = 2
+	keysPerHome = 4
 )
 
 type valueEntry struct {
