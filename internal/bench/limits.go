@@ -72,7 +72,7 @@ func trials() []trial {
 		{name: "JSON 10 million deep", request: small, reply: result(strings.Repeat("[", 1e7), strings.Repeat("]", 1e7)), gap: "levels deep"},
 		{name: "headers of 300 KiB", header: pad(300 << 10), request: small, reply: fine, gap: "256 KiB"},
 		{name: "a request's headers of 2 MiB", header: pad(2 << 20), request: small, status: http.StatusRequestHeaderFieldsTooLarge},
-		{name: "a reply's headers of 5 MiB", request: small, replyHeader: pad(5 << 20), reply: fine, status: http.StatusBadGateway},
+		{name: "a reply's headers of 5 MiB", request: small, replyHeader: pad(5 << 20), reply: fine, status: http.StatusBadGateway, gap: "could not be read as HTTP"},
 		{name: "a token of 65 KiB", header: http.Header{"Authorization": {"Bearer " + strings.Repeat("x", 65<<10)}}, request: small, reply: fine, gap: "64 KiB"},
 		{name: "a JWKS of 1 GiB", header: http.Header{"Authorization": {"Bearer " + unsigned(`"iss":"`+hugeIssuer+`","sub":"alice"`)}}, request: small, reply: fine, captured: `"signature":"unavailable"`},
 		{name: "5,000 credentials in a message", request: small, reply: result("[", strings.Join(keys, ""), "1]"), gap: "too many credentials"},
