@@ -184,6 +184,10 @@ func TestUpstreamReplies(t *testing.T) {
 			})
 			s.wrap(keyB, id1, func() {})
 		}},
+		scenario{name: "a value in a header of her call, which the mock repeats", policy: forwarded, play: func(s *script) {
+			s.wrap(keyA, "a", func() { s.served(keyA, "", field("app", id1), []edit{header("x-app", id1)}) })
+			s.wrap(keyB, id1, func() {})
+		}, want: "leak data/read alice>bob protocol"},
 		scenario{name: "her cookie on his call", policy: forwarded, play: jar(keyB), want: "leak delegation/bleed alice>bob protocol"},
 		scenario{name: "her cookie on her call, which has his key", policy: forwarded, play: func(s *script) {
 			s.wrap(keyA, "a", func() { s.served(keyA, markerA, "", nil, cookie("set-cookie")...) })

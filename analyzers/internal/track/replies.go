@@ -87,15 +87,19 @@ func (rs *Replies) replied(e *traffic.Event) {
 		from.User = nil
 	}
 	// What the server itself sent, and the mock repeats, is no user's.
-	repeated := func(key distinct.Key, _ string) {
+	repeated := func(key distinct.Key) {
 		if !rs.values.Has(key) {
 			rs.give(e, &Origin{}, key, "", "")
 		}
 	}
 	sent := func(_, text string) {
-		distinct.Values(text, func(value string) { repeated(distinct.KeyOf(value), value) })
+		distinct.Values(text, func(value string) { repeated(distinct.KeyOf(value)) })
 	}
-	eachHidden(u.Event.Found, repeated)
+	eachHidden(u.Event.Found, func(key distinct.Key, placeholder string) {
+		if strings.Contains(u.Event.Path, placeholder) || strings.Contains(View(u.Event.Body), placeholder) {
+			repeated(key)
+		}
+	})
 	sent("", u.Event.Path)
 	distinct.Strings(View(u.Event.Body), sent)
 	distinct.Strings(View(e.Body), func(_, text string) { each(text, Protocol) })
