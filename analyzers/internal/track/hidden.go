@@ -91,7 +91,7 @@ func (h *Hidden) in(text string) (found []*traffic.Credential) {
 
 // fields returns the name under which each placeholder first stands in a JSON text of the current event.
 func (h *Hidden) fields(json string) map[string]string {
-	if len(h.now) == 0 {
+	if len(h.now) == 0 || !strings.Contains(json, placeholderStart) {
 		return nil
 	}
 	fields := map[string]string{}
