@@ -119,10 +119,11 @@ func newValues(a *State) Values {
 func (vs *Values) add(key distinct.Key, text string, v Value) {
 	if vs.known.Hidden.isPlaceholder(text) {
 		vs.anyHidden, v.flags = true, v.flags|FlagHidden
-	} else {
-		vs.finders[0].Add(text)
+		vs.Sent.Put(key, v)
+		return
 	}
-	vs.Sent.Put(key, v)
+	vs.Sent.Put(key, v) // first, since it may turn the finders
+	vs.finders[0].Add(text)
 }
 
 func (vs *Values) flag(key distinct.Key, flags Flags) {
