@@ -39,3 +39,9 @@ block:
 	SUB    $1, R2
 	CBNZ   R2, block
 	RET
+
+// func Prefetch(word *uint64)
+TEXT ·Prefetch(SB), NOSPLIT, $0-8
+	MOVD word+0(FP), R0
+	PRFM (R0), PLDL1KEEP
+	RET

@@ -30,3 +30,8 @@ func (m *Marks) mark(text string, set Set) {
 		m[blocks] >>= 64 - rest
 	}
 }
+
+// Prefetch has the processor fetch a word into its cache, and does not wait for it.
+//
+//go:noescape
+func Prefetch(word *uint64)

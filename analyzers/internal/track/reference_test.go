@@ -1,6 +1,7 @@
 package track
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -62,6 +63,60 @@ func TestValueTableKeepsItsKeysAsItGrows(t *testing.T) {
 	for n := range uint64(2 * count) {
 		if v, ok := table.Get(key(n)); ok != (n < count) || ok && v.Seq != n {
 			t.Fatalf("key %d: got %v, %v", n, v, ok)
+		}
+	}
+}
+
+func TestARunOfIDsIsAddedAsEachAloneWouldBe(t *testing.T) {
+	const limit, count = 5000, 14000 // past a page, a step in size and two turns
+	forgot := 0
+	table, plain := &ValueTable{Limit: limit, turned: func(bool) { forgot++ }}, &ValueTable{Limit: limit, turned: func(bool) { forgot-- }}
+	key, random := func(n int) distinct.Key { return distinct.KeyOf(distinct.Key(n).String()) }, rand.New(rand.NewPCG(1, 2))
+	inRuns := 0
+	for from := 0; from < count; from += 700 {
+		v, list := Value{Seq: uint64(from)}, make([]sighting, 700)
+		for i := range list {
+			if list[i] = (sighting{key: key(from + i), isUnsent: random.IntN(50) > 0}); random.IntN(20) == 0 {
+				list[i].key = key(random.IntN(from + i + 1)) // a repeat
+			}
+			if list[i].isUnsent {
+				plain.add(list[i].key, v)
+			}
+		}
+		for len(list) > 0 {
+			taken := table.addRun(list, v)
+			if taken == 0 && list[0].isUnsent {
+				table.add(list[0].key, v)
+			}
+			list, inRuns = list[max(1, taken):], inRuns+taken
+		}
+	}
+	for n := range count {
+		got, ok := table.Get(key(n))
+		if want, has := plain.Get(key(n)); ok != has || got != want {
+			t.Fatalf("key %d: got %v, %v; want %v, %v", n, got, ok, want, has)
+		}
+	}
+	if forgot != 0 || inRuns < count/2 || table.fresh.entries.count != plain.fresh.entries.count {
+		t.Errorf("%d more turns, %d keys in runs, %d entries for %d", forgot, inRuns, table.fresh.entries.count, plain.fresh.entries.count)
+	}
+}
+
+func TestEveryRememberedValueCanBeFound(t *testing.T) {
+	vs := newValues(&State{})
+	vs.Sent.Limit = 2
+	turned := vs.Sent.turned
+	vs.Sent.turned = func(bool) { turned(false) }
+	var values []string
+	for n := range 9 {
+		values = append(values, distinct.KeyOf(strings.Repeat("x", n)).String())
+		vs.add(distinct.KeyOf(values[n]), values[n], Value{})
+		for _, value := range values {
+			found := false
+			vs.findIn(value, func(distinct.Key, string) { found = true })
+			if vs.Sent.Has(distinct.KeyOf(value)) && !found {
+				t.Fatalf("after %d values, %s is remembered and cannot be found", n+1, value)
+			}
 		}
 	}
 }

@@ -1,20 +1,15 @@
 package track
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 )
 
-// show records a value that the server gave to a user.
-func (vs *Values) show(m *Message, from *Origin, s *sighting) {
-	first := Value{From: from, Seq: m.Event.Seq}
+// show records a value that the server gave to a user. First is what is known of any that is new in the message.
+func (vs *Values) show(m *Message, first Value, s *sighting) {
 	if s.isSpaced {
 		first.flags |= FlagSentence
-	}
-	if m.Call != nil && m.Call.Stores {
-		first.flags |= FlagRecordID
 	}
 	if vs.Sent.Has(s.key) || !vs.Shown.add(s.key, first) {
 		vs.showAgain(m, s)
@@ -29,7 +24,7 @@ func (vs *Values) show(m *Message, from *Origin, s *sighting) {
 		}
 	}
 	if m.Private {
-		vs.add(s.key, s.text, Value{from, m.Event.Seq, FlagDeclared | FlagAuthored})
+		vs.add(s.key, s.text, Value{first.From, first.Seq, FlagDeclared | FlagAuthored})
 		vs.authoredBy.Put(s.key, m.Call.Key())
 	}
 }
@@ -65,6 +60,8 @@ type sighting struct {
 	key         distinct.Key
 	field, text string
 	isSpaced    bool
+	// isUnsent is set for an id that is known not to be in Values.Sent.
+	isUnsent bool
 }
 
 // heard finds the values in a message, and notes the ones that are new.
@@ -83,10 +80,7 @@ func (vs *Values) heard(m *Message) {
 		vs.found(m, key, placeholder, placeholder, 0)
 	})
 	distinct.LongStrings(m.Raw, func(field, text string) {
-		// Most ids in a list are new, and need only be noted.
-		if distinct.IsBareID(text) && !isURIField(field) && text != m.ID && !vs.finders[0].MayFind(text) && !vs.finders[1].MayFind(text) {
-			vs.sight(m, field, text, false, text, 0)
-		} else {
+		if !vs.sightUnsentID(m, field, text) {
 			vs.readString(m, field, text)
 		}
 	})
@@ -96,12 +90,14 @@ func (vs *Values) heard(m *Message) {
 	if m.URI != "" || m.InHeaders {
 		return
 	}
-	const batch = 64 // whose homes stay in the cache until they are used
-	for some := range slices.Chunk(vs.sightings, batch) {
-		vs.Shown.expect(some)
-		vs.Sent.expect(some)
-		for i := range some {
-			vs.show(m, from, &some[i])
+	first := Value{From: from, Seq: m.Event.Seq}
+	if m.Call != nil && m.Call.Stores {
+		first.flags = FlagRecordID
+	}
+	for i := 0; i < len(vs.sightings); i++ {
+		// Past the first few, the ids of a list need only be remembered.
+		if vs.show(m, first, &vs.sightings[i]); len(m.newIDs) > maxRecordIDs && !m.Private {
+			i += vs.Shown.addRun(vs.sightings[i+1:], first)
 		}
 	}
 	if len(m.newIDs) == 1 && m.Succeeds() && m.Call.Method == "tools/call" && !from.Op.ReadOnly {
@@ -133,6 +129,20 @@ func (vs *Values) dropSightings() {
 
 func isURIField(field string) bool {
 	return len(field) == len("uri") && strings.EqualFold(field, "uri")
+}
+
+// sightUnsentID notes a string that is only an id which nobody has sent, as most in a list are, and reports whether it was one.
+func (vs *Values) sightUnsentID(m *Message, field, text string) bool {
+	if !distinct.IsBareID(text) || isURIField(field) || field == progressField || text == m.ID || vs.finders[0].MayFind(text) || vs.finders[1].MayFind(text) {
+		return false
+	}
+	key := distinct.KeyOf(text)
+	if vs.anyHidden && vs.Sent.Has(key) {
+		return false
+	}
+	vs.Shown.expect(key)
+	vs.sightings = append(vs.sightings, sighting{key: key, field: field, text: text, isUnsent: true})
+	return true
 }
 
 // readString takes in one of a message's strings.
@@ -167,9 +177,12 @@ func (vs *Values) readLayer(m *Message, field, layer string, readable bool) {
 	}
 }
 
+// progressField holds the client's own label for a call, which is no data.
+const progressField = "progressToken"
+
 // sight notes a value in a layer.
 func (vs *Values) sight(m *Message, field, text string, isSpaced bool, layer string, shown uint64) {
-	if field == "progressToken" {
+	if field == progressField {
 		return
 	}
 	key := distinct.KeyOf(text)

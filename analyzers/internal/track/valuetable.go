@@ -3,9 +3,9 @@ package track
 import (
 	"math/bits"
 	"math/rand/v2"
-	"runtime"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
+	"github.com/crosstalk/crosstalk/internal/scan"
 )
 
 // ValueTable is a [Table] from keys to values, built for replies that bring a thousand
@@ -59,10 +59,10 @@ func (h *valueHalf) home(key distinct.Key) *uint64 {
 	return &h.homes[home]
 }
 
-// marks has up to three bits above a home's number for each way in which a key can end.
+// marks has four bits above a home's number for each way in which a key can end.
 var marks = func() (table [1 << 10]uint64) {
 	for i := range table {
-		for range 3 {
+		for bits.OnesCount64(table[i]) < 4 {
 			table[i] |= 1 << (numberWidth + rand.IntN(64-numberWidth))
 		}
 	}
@@ -189,16 +189,32 @@ func (t *ValueTable) update(key distinct.Key, v Value) {
 	}
 }
 
-// expect reads the homes of some keys in one tight loop, so that the processor fetches them
-// side by side, where each look-up would wait for its own.
-func (t *ValueTable) expect(sightings []sighting) {
-	for _, h := range [...]*valueHalf{&t.fresh, &t.stale} {
-		var read uint64
-		for i := 0; i < len(sightings) && len(h.homes) > 0; i++ {
-			read |= *h.home(sightings[i].key)
-		}
-		runtime.KeepAlive(read)
+// expect says that a key will soon be added, so that its home is fetched meanwhile.
+func (t *ValueTable) expect(key distinct.Key) {
+	if len(t.fresh.homes) > 0 {
+		scan.Prefetch(t.fresh.home(key))
 	}
+}
+
+// addRun is add for the unsent ids at the start of a list, and returns how many it took. It stops
+// at one that needs more than its home and a place on the current page, so its loop calls nothing.
+func (t *ValueTable) addRun(sightings []sighting, v Value) int {
+	h := &t.fresh
+	if h.common == 0 || *h.values.at(h.common) != v {
+		return 0
+	}
+	count := int(h.entries.count)
+	room := min(len(sightings), pageItems-1-count%pageItems, keysPerHome*len(h.homes)-count, t.Limit-count)
+	page, added := h.entries.pages[count/pageItems], 0
+	for ; added < room; added++ {
+		key, number := sightings[added].key, uint32(count+added+1)
+		if !sightings[added].isUnsent || h.mayHave(key) || t.stale.mayHave(key) {
+			break
+		}
+		page[number%pageItems] = valueEntry{key, h.common, h.link(key, number)}
+	}
+	h.entries.count += uint32(added)
+	return added
 }
 
 // A pile is a list that grows without being copied. Its items are numbered from 1.
