@@ -40,8 +40,8 @@ func IsValidLine(json string) bool {
 					}
 					word = ends.word(wordStart)
 				}
-				at, word = uint(wordStart+bits.TrailingZeros64(word)+1), word&(word-1)
-				if at+2 >= size || json[at] != separator || json[at+1] != '"' && (json[at+1] != ' ' || json[at+2] != '"') {
+				at, word = uint(wordStart+bits.TrailingZeros64(word))+1, word&(word-1)
+				if at >= size || json[at] != separator || at+1 >= size || json[at+1] != '"' && (json[at+1] != ' ' || at+2 >= size || json[at+2] != '"') {
 					break
 				}
 			}

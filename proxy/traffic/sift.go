@@ -16,6 +16,8 @@ type neighbourhood [8 + scan.Window + 1]byte
 // A sifter has room for the marks of one window.
 type sifter struct {
 	separators, dots, dashes, underscores, capitalIs, letterRs, beyondHex scan.Marks
+	// harmless has, by hash, the latest eight bytes before a separator that named no secret. A list repeats a few.
+	harmless [256]uint64
 }
 
 // sift marks the bytes that may tell of a secret in the window at from.
@@ -35,7 +37,7 @@ func (s *sifter) sift(text string, from int) []uint64 {
 func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
 	window := scan.View(around[8:][:size])
 	words := s.separators.Mark(window, scan.Set{Low: ':', High: '>'})
-	around.keepAfterNames(words)
+	s.keepAfterNames(around, words)
 
 	s.dots.Mark(window, scan.Byte('.'))
 	s.dashes.Mark(window, scan.Byte('-'))
@@ -65,21 +67,31 @@ func (s *sifter) siftAround(around *neighbourhood, size int) []uint64 {
 }
 
 // keepAfterNames keeps the marks that may follow the name of a secret, or the scheme of a URL.
-func (around *neighbourhood) keepAfterNames(words []uint64) {
+func (s *sifter) keepAfterNames(around *neighbourhood, words []uint64) {
 	for i, word := range words {
 		near := (*[8 + 64 + 1]byte)(around[uint(i)%(scan.Window/64)*64:])
 		var kept uint64
 		for ; word != 0; word &= word - 1 {
 			at := uint(bits.TrailingZeros64(word)) % 64
 			before := binary.LittleEndian.Uint64(near[at:])
-			for closesName[before>>56] {
-				before <<= 8
-			}
-			// A zero shows that the name's end is further back.
-			if last := uint32(before >> 32); endings.has(last&anyCase) || byte(last) == 0 || near[at+9] == '/' {
+			switch harmless := &s.harmless[before*0x9e3779b97f4a7c15>>56]; {
+			case near[at+9] != '/' && *harmless == before:
+			case near[at+9] == '/' || mayNameSecret(before):
 				kept |= word & -word
+			default:
+				*harmless = before
 			}
 		}
 		words[i] = kept
 	}
+}
+
+// mayNameSecret takes the eight bytes before a separator.
+func mayNameSecret(before uint64) bool {
+	for closesName[before>>56] {
+		before <<= 8
+	}
+	// A zero shows that the name's end is further back.
+	last := uint32(before >> 32)
+	return endings.has(last&anyCase) || byte(last) == 0
 }
