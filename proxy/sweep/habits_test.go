@@ -230,3 +230,38 @@ func TestToolsWhoseNamesSayNothingChangeNothingOlder(t *testing.T) {
 		}
 	}
 }
+
+// The key is shown once, when it is made, and the log shows nothing that a user sent.
+func TestAKeyThatTheServerMakes(t *testing.T) {
+	for faulty, want := range map[bool]string{true: "open", false: "held"} {
+		t.Run(want, func(t *testing.T) {
+			type key struct{ owner, name, text string }
+			d, keys := newDesk("memo"), map[string]key{}
+			each := func(user string, all bool, show func(id string, k key) string) string {
+				lines := []string{"Found:"}
+				for _, id := range slices.Sorted(maps.Keys(keys)) {
+					if all || keys[id].owner == user {
+						lines = append(lines, show(id, keys[id]))
+					}
+				}
+				return strings.Join(lines, "\n")
+			}
+			d.more = []deskTool{
+				{"create_key", takes("name:string"), false, func(user string, a arguments) string {
+					id := rand.Text()
+					keys[id] = key{user, a.text("name"), rand.Text()}
+					return fmt.Sprintf(`{"id":%q,"api_key":%q}`, id, keys[id].text)
+				}},
+				{"list_keys", takes(), true, func(user string, _ arguments) string {
+					return each(user, false, func(id string, k key) string { return id + " " + k.name })
+				}},
+				{"recent_activity", takes(), true, func(user string, _ arguments) string {
+					return each(user, faulty, func(_ string, k key) string { return "made " + k.text })
+				}},
+			}
+			r := newRig(t, d.handler(), allPrivate).run()
+			r.wantStatus("recent_activity", want, "")
+			r.wantStatus("list_keys", "held", "")
+		})
+	}
+}

@@ -60,8 +60,8 @@ func (r *Report) Breach(c Candidate) {
 
 // crossAll reports every hit in a message under one rule.
 func (r *Report) crossAll(rule string, m *track.Message, on Grounds) {
-	for i := range m.Hits {
-		c := crossingOf(&m.Hits[i], rule, m)
+	for _, h := range m.HitsAndBeside() {
+		c := crossingOf(&h, rule, m)
 		c.Grounds = on
 		r.Cross(c)
 	}
@@ -74,7 +74,7 @@ func (r *Report) excuse(rule string, m *track.Message, whose *track.User) {
 
 // excuseAll is excuse for every hit in a message.
 func (r *Report) excuseAll(rule string, m *track.Message) {
-	for _, h := range m.Hits {
+	for _, h := range m.HitsAndBeside() {
 		r.excuse(rule, m, h.Owner)
 	}
 }

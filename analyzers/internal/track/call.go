@@ -209,6 +209,8 @@ type Message struct {
 	Found []*traffic.Credential
 	// Hits holds what the message has of other users': the best for each.
 	Hits []Hit
+	// Beside holds what may be another user's: a value that came with the acknowledgment of her record.
+	Beside []Hit
 	// Things holds the things of a sweep that it shows, whosever they are.
 	Things []*Thing
 	// Own is the recipient's own value with the best basis, if it has any.
@@ -237,10 +239,12 @@ type Message struct {
 func (m *Message) Succeeds() bool { return m.Call != nil && m.Call.Outcome == outcome.Accepted }
 
 // HitFrom returns the hit of one owner, or nil.
-func (m *Message) HitFrom(owner *User) *Hit {
-	for i := range m.Hits {
-		if m.Hits[i].Owner == owner {
-			return &m.Hits[i]
+func (m *Message) HitFrom(owner *User) *Hit { return hitFrom(m.Hits, owner) }
+
+func hitFrom(hits []Hit, owner *User) *Hit {
+	for i := range hits {
+		if hits[i].Owner == owner {
+			return &hits[i]
 		}
 	}
 	return nil

@@ -162,7 +162,9 @@ func (vs *Values) returned(m *Message, key distinct.Key, v Value, text string) {
 	if m.Private {
 		vs.flag(key, FlagDeclared)
 	}
-	m.Remembers = m.Remembers || m.Call != nil && v.Seq < m.Call.Event.Seq && !v.Is(FlagAddress|FlagAuthored)
+	if m.Call != nil && v.Seq < m.Call.Event.Seq && !v.Is(FlagAddress|FlagAuthored) {
+		m.Remembers, v.From.Op.keeps = true, true
+	}
 	own := OwnValue{v, key, text, vs.basis(key, v, place{})}
 	if m.Own == nil || own.Basis.Strength() > m.Own.Basis.Strength() || m.Own.Is(FlagAddress) {
 		m.Own = new(own)

@@ -26,6 +26,10 @@ type Operation struct {
 	Mints Minting
 	// Controls holds the last calls that worked for a user on nothing of another's.
 	Controls []*Call
+	// keeps says that something sent to it has come back to its sender in a later call.
+	keeps bool
+	// acknowledgments counts its short replies to calls that sent something new.
+	acknowledgments int
 	// worked holds each user's last call that was accepted.
 	worked map[*User]uint64
 }

@@ -35,6 +35,8 @@ type Record struct {
 	proved bool
 	// common says that another user was given the same id.
 	common bool
+	// notMade says that the id has come with another acknowledgment too, or out of something shared.
+	notMade bool
 	// Lost says that its owner has found it gone, so that the id may be given to a new one.
 	Lost bool
 }
@@ -86,9 +88,12 @@ func (rs *Records) Basis(r *Record) Basis {
 
 func (rs *Records) stillHers(r *Record) bool {
 	shown, _ := rs.known.Values.Shown.Get(r.key)
+	return !r.common && !shown.Is(FlagCommon) && !rs.isShared(r)
+}
+
+func (rs *Records) isShared(r *Record) bool {
 	content, _ := rs.known.Values.Sent.Get(r.content)
-	isShared := r.From.Shared || content.Is(FlagShared)
-	return !r.common && !shown.Is(FlagCommon) && (!isShared || r.From.Private || content.Is(FlagDeclared))
+	return (r.From.Shared || content.Is(FlagShared)) && !r.From.Private && !content.Is(FlagDeclared)
 }
 
 // standsFor returns the record whose id a value is, unless more than that is known of it.
@@ -153,6 +158,9 @@ func (rs *Records) heard(m *Message) {
 // acknowledged takes the new ids in a reply for those of what its call sent.
 func (rs *Records) acknowledged(m *Message) {
 	c := m.Call
+	if c.Stores {
+		c.Origin.Op.acknowledgments++
+	}
 	ids := slices.Clone(m.newIDs)
 	for _, id := range shortIDs(rs.known.Hidden.without(m.Result), c.Arguments) {
 		ids = append(ids, sighting{key: distinct.KeyOf(id), text: id})

@@ -32,17 +32,29 @@ func (vs *Values) show(m *Message, first Value, s *sighting) {
 // showAgain takes in a value that is not new. A second user's being shown it unasked is what makes it public.
 func (vs *Values) showAgain(m *Message, s *sighting) {
 	first, shown := vs.Shown.Get(s.key)
+	if first.Is(FlagRecordID) && !vs.askedFor(m, s, first) {
+		vs.known.Records.shownAgain(m, s)
+	}
 	if shown && first.From.User != m.To && !first.Is(FlagCommon) && vs.unasked(m, s, first) && !vs.known.MayHave(m, first.From) && !vs.ownedByAnother(s.key, m) {
 		first.flags |= FlagCommon
 		vs.Shown.update(s.key, first)
 	}
 }
 
+// askedFor reports whether a message may hold a value just because its recipient has sent it. Its first holder's earlier calls do not count.
+func (vs *Values) askedFor(m *Message, s *sighting, first Value) bool {
+	return vs.hasSent(m.To, s.key) && (first.From.User != m.To || m.Call != nil && vs.inCall(m.Call, s.key, s.text))
+}
+
+func (vs *Values) hasSent(u *User, key distinct.Key) bool {
+	v, sent := vs.Sent.Get(key)
+	return sent && v.From.User == u || vs.relation(key, u)&sentToo != 0
+}
+
 // unasked reports whether a value that another user was shown first comes to a
 // message's recipient without his having named it.
 func (vs *Values) unasked(m *Message, s *sighting, first Value) bool {
-	v, sent := vs.Sent.Get(s.key)
-	if asked := sent && v.From.User == m.To || vs.relation(s.key, m.To)&sentToo != 0; m.Call == nil || !asked {
+	if m.Call == nil || !vs.hasSent(m.To, s.key) {
 		return m.Call != nil
 	}
 	return (m.Call.Origin.Site == first.From.Site || strings.HasSuffix(m.Call.Method, "/list")) && !vs.inCall(m.Call, s.key, s.text)
