@@ -14,6 +14,7 @@ import (
 // framePeer is one end of an HTTP/2 connection.
 type framePeer struct {
 	t       testing.TB
+	conn    *peer
 	frames  *http2.Framer
 	block   bytes.Buffer
 	encoder *hpack.Encoder
@@ -27,7 +28,7 @@ type heard struct {
 }
 
 func newFramePeer(p *peer, settings ...http2.Setting) *framePeer {
-	f := &framePeer{t: p.t, frames: http2.NewFramer(p, p.in), heard: map[uint32][]heard{}}
+	f := &framePeer{t: p.t, conn: p, frames: http2.NewFramer(p, p.in), heard: map[uint32][]heard{}}
 	f.encoder, f.frames.ReadMetaHeaders = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil)
 	must(f.t, f.frames.WriteSettings(append(settings, http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 24})...))
 	must(f.t, f.frames.WriteWindowUpdate(0, 1<<24))

@@ -208,7 +208,7 @@ func (x *exchange) failed(err error) *http.Response {
 	}
 	// A client knows what to do when a connection that it kept is closed, or its stream is reset, and a 502 would hide that.
 	keptWasClosed := errors.Is(err, errHungUp) && x.link.used && x.req.ProtoMajor == 1
-	passClose := cause == traffic.ClientLeft || keptWasClosed || errors.As(err, new(http2.StreamError))
+	passClose := cause == traffic.ClientLeft || keptWasClosed || errors.Is(err, errGoingAway) || errors.As(err, new(http2.StreamError))
 	if x.id != 0 && x.link != nil && !passClose && !isConnectionEnd(err) {
 		// The error may quote the server to the client, who directly would have had all of it.
 		x.proxy.gap("the server's answer could not be read as HTTP", "look in the log for the cause of the 502")

@@ -2,7 +2,6 @@ package proxy
 
 import (
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -20,58 +19,90 @@ import (
 // errLinkSpent says that a link stopped taking requests before any of this one was sent.
 var errLinkSpent = errors.New("the connection takes no more requests")
 
+// h2Conn is what a link has in HTTP/2.
+type h2Conn struct {
+	*http.ClientConn
+	watch   *frameWatch
+	carried atomic.Bool   // a request has been sent on it
+	changed chan struct{} // a stream may be free
+	first   chan struct{} // held by the first in the queue for a stream
+}
+
 // startH2 returns once the server's settings are known. A request that left
 // sooner could pass the server's limit on streams, and be refused.
-func (l *link) startH2(ctx context.Context, conn *tls.Conn, socket *settingsWatch) (err error) {
+func (l *link) startH2(ctx context.Context) (err error) {
+	c := &h2Conn{watch: newFrameWatch(l.conn, l.socket), changed: make(chan struct{}, 1), first: make(chan struct{}, 1)}
 	transport := &http.Transport{
-		DialTLSContext:    func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-		ForceAttemptHTTP2: true, DisableCompression: true, MaxResponseHeaderBytes: maxReplyHeaders,
-		HTTP2: &http.HTTP2Config{StrictMaxConcurrentRequests: true}, // a request waits for a free stream
+		DialContext:        func(context.Context, string, string) (net.Conn, error) { return c.watch, nil },
+		DisableCompression: true, MaxResponseHeaderBytes: maxReplyHeaders, Protocols: new(http.Protocols),
 	}
-	settled := socket.start()
-	if l.h2, err = transport.NewClientConn(ctx, "https", l.socket.RemoteAddr().String()); err != nil {
+	transport.Protocols.SetUnencryptedHTTP2(true) // TLS lies below the watch
+	if c.ClientConn, err = transport.NewClientConn(ctx, "http", l.socket.RemoteAddr().String()); err != nil {
 		return err
 	}
+	c.SetStateHook(func(*http.ClientConn) {
+		select {
+		case c.changed <- struct{}{}:
+		default:
+		}
+	})
 	select {
-	case <-settled:
-		return nil
+	case <-c.watch.settled:
+	case <-c.watch.spent.Done():
 	case <-ctx.Done():
 		return fmt.Errorf("it sent no HTTP/2 settings: %w", ctx.Err())
 	}
+	l.h2 = c
+	return nil
 }
 
-// settingsWatch tells when net/http has the server's settings, which net/http does not
-// say. Its first write is the preface, and its second acknowledges them or gives up.
-type settingsWatch struct {
-	net.Conn
-	writesLeft atomic.Int64
-	settled    chan struct{}
-}
+func (c *h2Conn) isSpent() bool { return c.watch.spent.Err() != nil }
 
-func (w *settingsWatch) start() <-chan struct{} {
-	w.settled = make(chan struct{})
-	w.writesLeft.Store(2)
-	return w.settled
-}
-
-func (w *settingsWatch) Write(b []byte) (int, error) {
-	if w.writesLeft.Add(-1) == 0 {
-		close(w.settled)
+// reserveStream waits for a free stream. The transport has a queue of its own, but GOAWAY does not wake that.
+func (c *h2Conn) reserveStream(ctx context.Context) error {
+	select {
+	case c.first <- struct{}{}:
+		defer func() { <-c.first }()
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return w.Conn.Write(b)
+	for !c.isSpent() {
+		if c.Reserve() == nil {
+			return nil
+		}
+		select {
+		case <-c.changed:
+		case <-c.watch.spent.Done():
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	return c.unsent()
+}
+
+// unsent is the error for a request that a spent connection did not take.
+func (c *h2Conn) unsent() error {
+	if !c.carried.Load() {
+		return errHungUp // or a server that takes no requests would be dialled for ever
+	}
+	return errLinkSpent
 }
 
 func (x *exchange) roundTripH2() (*http.Response, error) {
-	l, req := x.link, x.req.Clone(x.req.Context())
+	c, req := x.link.h2, x.req.Clone(x.req.Context())
 	// An opaque URL is sent as it is written.
 	path, _, _ := strings.Cut(x.path, "?")
 	req.URL.Opaque = "//" + req.Host + path
 	req.Trailer = x.req.Trailer
 	withoutDefault(req.Header, "User-Agent")
-	var body *pipedBody
 	if req.Body = nil; req.ContentLength == 0 {
 		_, _ = x.upload.Read(nil) // which records it
-	} else {
+	}
+	if err := c.reserveStream(req.Context()); err != nil {
+		return nil, err
+	}
+	var body *pipedBody
+	if req.ContentLength != 0 {
 		body = newPipedBody()
 		req.Body = body
 	}
@@ -88,7 +119,7 @@ func (x *exchange) roundTripH2() (*http.Response, error) {
 				return
 			}
 			started = true
-			if l.carried.Store(true); body != nil {
+			if c.carried.Store(true); body != nil {
 				x.piped = body
 				x.sendLater(func() { body.fill(x.upload) })
 			}
@@ -102,21 +133,22 @@ func (x *exchange) roundTripH2() (*http.Response, error) {
 			return nil
 		},
 	}
-	resp, err := l.h2.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
+	resp, err := c.RoundTrip(req.WithContext(httptrace.WithClientTrace(req.Context(), trace)))
 	mu.Lock()
 	defer mu.Unlock()
 	returned = true
+	if err != nil && started && errors.Is(context.Cause(c.watch.spent), errGoingAway) {
+		return nil, errGoingAway
+	}
 	if err == nil || started || req.Context().Err() != nil {
 		return resp, err
 	}
 	if body != nil {
 		body.Close()
 	}
-	if l.h2.Available() == 0 {
-		l.spent.Store(true)
-		if l.carried.Load() { // or a server that takes no requests would be dialled for ever
-			err = errLinkSpent
-		}
+	if c.Available() == 0 { // it ended, or lowered its limit, after the stream was reserved
+		c.watch.spend(err)
+		err = c.unsent()
 	}
 	return nil, err
 }

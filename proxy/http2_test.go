@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"testing"
 
 	"golang.org/x/net/http2"
@@ -63,15 +64,11 @@ func TestHTTP2RequestsWaitForAFreeStream(t *testing.T) {
 		client.sayFields(id, s.frameHead(http.MethodGet), true)
 	}
 	server := s.frameServer(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 2})
-	for len(s.all(traffic.KindRequest)) < calls {
-		receive(t, s.changed)
-	}
+	s.awaitRequests(calls)
 	equal(t, len(s.accepted), 0)
 	for id := uint32(1); id < 2*calls; id += 2 {
 		server.next(id)
-		// The answer to a ping follows all that was sent before it.
-		must(t, server.frames.WritePing(false, [8]byte{}))
-		equal(t, server.next(0).kind, "pong")
+		server.sync()
 		equal(t, len(server.heard[id+4]), 0)
 		server.sayFields(id, ":status: 204", true)
 	}
@@ -81,24 +78,99 @@ func TestHTTP2RequestsWaitForAFreeStream(t *testing.T) {
 	equal(t, len(s.accepted), 0)
 }
 
+// full returns a connection whose only stream is taken by a listener.
+func (s *stage) full() (client, server *framePeer) {
+	client = s.frameClient()
+	client.sayFields(1, s.frameHead(http.MethodGet), true)
+	server = s.frameServer(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 1})
+	server.next(1)
+	server.sayFields(1, ":status: 200\nContent-Type: text/event-stream", false)
+	contains(s.t, client.next(1).text, "200")
+	return client, server
+}
+
+// sync returns once the other end has dealt with all that was sent to it.
+func (f *framePeer) sync() {
+	must(f.t, f.frames.WritePing(false, [8]byte{}))
+	equal(f.t, f.next(0).kind, "pong")
+}
+
+func (s *stage) awaitRequests(n int) {
+	for len(s.all(traffic.KindRequest)) < n {
+		receive(s.t, s.changed)
+	}
+}
+
 func TestHTTP2RequestThatWasNeverSentGetsANewConnection(t *testing.T) {
+	for _, end := range []string{"GOAWAY", "close"} {
+		t.Run(end, func(t *testing.T) {
+			s := newStage(t, "h2")
+			client, old := s.full()
+			client.sayFields(3, s.frameHead(http.MethodPost), false)
+			must(t, client.frames.WriteData(3, true, []byte(ping)))
+			client.sayFields(5, s.frameHead(http.MethodGet), true)
+			s.awaitRequests(2)
+			old.sync()
+			if end == "close" {
+				old.conn.Close()
+			} else {
+				must(t, old.frames.WriteGoAway(1, http2.ErrCodeNo, nil))
+			}
+
+			fresh := s.frameServer()
+			for _, id := range []uint32{1, 3} {
+				if strings.Contains(fresh.next(id).text, http.MethodPost) {
+					equal(t, fresh.next(id), heard{"data", ping})
+				}
+				fresh.sayFields(id, ":status: 202", true)
+			}
+			contains(t, client.next(3).text, "202")
+			contains(t, client.next(5).text, "202")
+			equal(t, len(s.all(traffic.KindRequest)), 3)
+			if end == "GOAWAY" {
+				must(t, old.frames.WriteData(1, false, []byte(": still here\n")))
+				equal(t, client.next(1), heard{"data", ": still here\n"})
+				old.sync()
+				equal(t, len(old.heard[3]), 0)
+			}
+		})
+	}
+}
+
+func TestHTTP2RequestThatLeavesTheQueueIsNeverSent(t *testing.T) {
+	s := newStage(t, "h2")
+	client, server := s.full()
+	client.sayFields(3, s.frameHead(http.MethodGet)+"\nx-call: first", true)
+	s.awaitRequests(2)
+	must(t, client.frames.WriteRSTStream(3, http2.ErrCodeCancel))
+	equal(t, s.next(traffic.KindClose).Cause, traffic.ClientLeft)
+	client.sayFields(5, s.frameHead(http.MethodGet)+"\nx-call: second", true)
+	s.awaitRequests(3)
+	must(t, server.frames.WriteSettings(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 2}))
+	contains(t, server.next(3).text, "second")
+}
+
+func TestHTTP2ServerThatTakesNoRequestIsDialledOnce(t *testing.T) {
 	s := newStage(t, "h2")
 	client := s.frameClient()
 	client.sayFields(1, s.frameHead(http.MethodGet), true)
-	old := s.frameServer(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 1})
-	old.next(1)
-	client.sayFields(3, s.frameHead(http.MethodPost), false)
-	must(t, client.frames.WriteData(3, true, []byte(ping)))
-	must(t, old.frames.WriteGoAway(1, http2.ErrCodeNo, nil))
-	old.sayFields(1, ":status: 204", true)
-	contains(t, client.next(1).text, "204")
+	server := s.frameServer(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 0})
+	server.sync()
+	must(t, server.frames.WriteGoAway(0, http2.ErrCodeNo, nil))
+	contains(t, client.next(1).text, "502")
+	equal(t, len(s.accepted), 0)
+}
 
-	fresh := s.frameServer()
-	contains(t, fresh.next(1).text, http.MethodPost)
-	equal(t, fresh.next(1), heard{"data", ping})
-	fresh.sayFields(1, ":status: 202", true)
-	contains(t, client.next(3).text, "202")
-	equal(t, len(s.all(traffic.KindRequest)), 2)
+func TestHTTP2RequestThatGoAwayRefusesIsReset(t *testing.T) {
+	s := newStage(t, "h2")
+	client := s.frameClient()
+	client.sayFields(1, s.frameHead(http.MethodGet), true)
+	server := s.frameServer()
+	server.next(1)
+	must(t, server.frames.WriteGoAway(0, http2.ErrCodeNo, nil))
+	equal(t, client.next(1).kind, "reset")
+	s.want("request close:broken")
+	equal(t, len(s.accepted), 0)
 }
 
 func TestHTTP2ReplyGainsNoLength(t *testing.T) {

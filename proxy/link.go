@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"sync/atomic"
 	"time"
 
 	"github.com/crosstalk/crosstalk/internal/guard"
@@ -41,9 +40,7 @@ type link struct {
 	conn         net.Conn // the socket, or TLS on it
 	users        int      // the exchanges that have it, guarded by the client's lock
 
-	h2      *http.ClientConn // if set, what follows this group is unused
-	carried atomic.Bool      // a request has been sent on it
-	spent   atomic.Bool      // it takes no more requests
+	h2 *h2Conn // if set, what follows is unused
 
 	limit io.LimitedReader
 	in    *bufio.Reader
@@ -83,21 +80,20 @@ func (l *link) secure(ctx context.Context, config *tls.Config, offerH2 bool) err
 	if config.NextProtos = []string{"http/1.1"}; offerH2 {
 		config.NextProtos = []string{"h2", "http/1.1"}
 	}
-	socket := &settingsWatch{Conn: l.socket}
-	conn := tls.Client(socket, config)
+	conn := tls.Client(l.socket, config)
 	l.conn = conn
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	if err := conn.HandshakeContext(ctx); err != nil || conn.ConnectionState().NegotiatedProtocol != "h2" {
 		return err
 	}
-	return l.startH2(ctx, conn, socket)
+	return l.startH2(ctx)
 }
 
 // reserve claims the link for one request, if it can take one. In HTTP/2 that may have to wait for a stream.
 func (l *link) reserve() (free bool) {
 	if l.h2 != nil {
-		free = !l.spent.Load() && l.h2.Err() == nil
+		free = !l.h2.isSpent() && l.h2.Err() == nil
 	} else {
 		free = l.isIdle() && isQuiet(l.socket)
 	}
