@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"compress/gzip"
 	"compress/zlib"
+	"encoding/binary"
 	"fmt"
 	"io"
 	"net/http"
@@ -86,6 +87,104 @@ func TestCodedStreamPassesEventByEvent(t *testing.T) {
 			close(say)
 			equal(t, resp.text(t), buf.String())
 			r.want("request response message message message close:server")
+		})
+	}
+}
+
+func gzipWith(h gzip.Header, text string) string {
+	var buf bytes.Buffer
+	z := gzip.NewWriter(&buf)
+	z.Header = h
+	fmt.Fprint(z, text)
+	z.Close()
+	return buf.String()
+}
+
+func skippable(text string) string {
+	return "\x50\x2a\x4d\x18" + string(binary.LittleEndian.AppendUint32(nil, uint32(len(text)))) + text
+}
+
+// replyKinds holds a whole body of each Content-Type.
+var replyKinds = map[string]string{"application/json": pong, "text/event-stream": "data: " + pong + "\n\n"}
+
+func TestWhatACodingStepsOverIsRecorded(t *testing.T) {
+	const token = "alices-token-0123456789abcdef"
+	const text = note + " " + token
+	for kind, body := range replyKinds {
+		for name, c := range map[string]struct{ coding, sent string }{
+			"name":         {"gzip", gzipWith(gzip.Header{Name: text}, body)},
+			"comment":      {"gzip", gzipWith(gzip.Header{Comment: text}, body)},
+			"extra field":  {"gzip", gzipWith(gzip.Header{Extra: []byte("\xff\xfe" + text)}, body)},
+			"last member":  {"gzip", pack("gzip", body) + gzipWith(gzip.Header{Name: text}, "")},
+			"first frame":  {"zstd", skippable(text) + pack("zstd", body)},
+			"last frame":   {"zstd", pack("zstd", body) + skippable(text)},
+			"inner coding": {"zstd, br", pack("br", skippable(text)+pack("zstd", body))},
+		} {
+			t.Run(kind+"/"+name, func(t *testing.T) {
+				r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+					w.Header().Set("Content-Type", kind)
+					w.Header().Set("Content-Encoding", c.coding)
+					flush(w, c.sent)
+				})
+				equal(t, r.post(ping, "Authorization", "Bearer "+token).text(t), c.sent)
+				contains(t, r.everything(), pong, note+" [credential:")
+				equal(t, strings.Contains(r.everything(), token), false)
+				equal(t, len(r.all(traffic.KindGap)), 0)
+			})
+		}
+	}
+}
+
+func TestWhatACodingWithholdsIsAGap(t *testing.T) {
+	// A window of 64 KiB, and a metadata block.
+	size := len(note) - 1
+	metadata := string([]byte{0x2c | byte(size&1)<<7, byte(size >> 1)}) + note
+	for kind, body := range replyKinds {
+		for name, c := range map[string]struct{ coding, sent string }{
+			"metadata":           {"br", metadata + "\x03"},
+			"half a gzip header": {"gzip", pack("gzip", body) + gzipWith(gzip.Header{Name: note}, "")[:10+len(note)]},
+			"half a frame":       {"zstd", pack("zstd", body) + skippable(note + "...")[:8+len(note)]},
+			"half a block":       {"zstd", pack("zstd", body) + "\x28\xb5\x2f\xfd\x00\x00\x00\x04\x00" + note},
+		} {
+			for _, end := range []string{"end", "hang-up"} {
+				t.Run(kind+"/"+name+"/"+end, func(t *testing.T) {
+					r := newRig(t, "reverse", func(w http.ResponseWriter, req *http.Request) {
+						_, _ = io.Copy(io.Discard, req.Body)
+						w.Header().Set("Content-Type", kind)
+						w.Header().Set("Content-Encoding", c.coding)
+						if flush(w, c.sent); end == "hang-up" {
+							<-req.Context().Done()
+							panic(http.ErrAbortHandler)
+						}
+					})
+					resp := r.post(ping)
+					if expect(t, resp.Body, c.sent); end == "end" {
+						equal(t, resp.text(t), "")
+					}
+					r.proxy.Close()
+					contains(t, r.everything(), wire.ErrCorrupt.Error())
+				})
+			}
+		}
+	}
+}
+
+func TestEventInAMemberOrFrameOfItsOwnIsRecordedBeforeItPasses(t *testing.T) {
+	for _, coding := range []string{"gzip", "zstd"} {
+		t.Run(coding, func(t *testing.T) {
+			s := newStage(t, "reverse")
+			client := s.client(true)
+			client.say(post(ping))
+			server := s.server()
+			server.hear(ping)
+			server.say("HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nContent-Encoding: " + coding + "\r\n\r\n")
+			client.lines()
+			for i := range 3 {
+				event := pack(coding, "data: "+pong+"\n\n")
+				server.say(event)
+				expect(t, client.in, event)
+				equal(t, len(s.all(traffic.KindMessage)), i+1)
+			}
 		})
 	}
 }

@@ -164,6 +164,19 @@ func (x *exchange) endBy(err error) {
 	x.end(x.cause(err))
 }
 
+// The names under which an event's Headers hold text that came in the body, outside any message.
+const (
+	sseComment    = "Sse-Comment"
+	codingComment = "Coding-Comment"
+)
+
+func (x *exchange) setAside(name, value string) {
+	if x.aside == nil {
+		x.aside = http.Header{}
+	}
+	x.aside[name] = append(x.aside[name], value)
+}
+
 // withAside moves what is in x.aside into an event.
 func (x *exchange) withAside(e *traffic.Event) *traffic.Event {
 	if len(x.aside) > 0 {

@@ -158,19 +158,20 @@ func (x *exchange) relayMessage() error {
 // records a gap for what cannot.
 func (x *exchange) decode(raw []byte, err error) (decoded []byte, whole bool) {
 	p, coding := x.proxy, x.resp.Header.Get("Content-Encoding")
-	switch {
-	case errors.Is(err, wire.ErrTooLarge):
-	case err == nil || errors.Is(err, io.EOF):
-		decoded, err = wire.Decode(coding, raw)
-		whole = true
-	default:
-		if len(raw) > 0 && x.cause(err) == traffic.Broken {
-			p.gap(tornMessage, tornMessageFix)
-		}
-		decoded, err = wire.DecodeStart(coding, raw)
+	if errors.Is(err, wire.ErrTooLarge) {
+		p.unreadable(err)
+		return nil, false
 	}
+	whole = err == nil || errors.Is(err, io.EOF)
+	if !whole && len(raw) > 0 && x.cause(err) == traffic.Broken {
+		p.gap(tornMessage, tornMessageFix)
+	}
+	decoded, skipped, err := wire.DecodeAll(coding, raw, !whole)
 	if err != nil {
 		p.unreadable(err)
+	}
+	for _, text := range skipped {
+		x.setAside(codingComment, text)
 	}
 	return decoded, whole
 }

@@ -31,7 +31,7 @@ type stream struct {
 func (x *exchange) relayStream() error {
 	s := &stream{exchange: x}
 	defer func() { x.proxy.endpoints.remove(s.endpoint) }()
-	s.parser.OnUnused = s.comment
+	s.parser.OnUnused = func(text []byte) { s.comment(sseComment, text) }
 	x.record(x.response(nil))
 	if x.req.Method == http.MethodGet || gjson.GetBytes(x.upload.request().Body, "method").Str == "subscriptions/listen" {
 		x.await(false)
@@ -104,24 +104,17 @@ func (s *stream) finish(err error) {
 
 // comment keeps a comment, or other text outside any message, for the stream's next event. Most only keep the stream
 // alive, and are not worth an event of their own.
-func (s *stream) comment(text []byte) {
+func (s *stream) comment(name string, text []byte) {
 	const maxWaiting = 2 << 10
 	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == s.lastComment {
 		return
 	}
 	s.lastComment = string(text)
-	s.setAside("Sse-Comment", s.lastComment)
+	s.setAside(name, s.lastComment)
 	if s.comments += len(text); s.comments > maxWaiting {
 		s.comments, s.lastComment = 0, ""
 		s.exchange.record(s.withAside(&traffic.Event{Kind: traffic.KindMessage}))
 	}
-}
-
-func (s *stream) setAside(name, value string) {
-	if s.aside == nil {
-		s.aside = http.Header{}
-	}
-	s.aside[name] = append(s.aside[name], value)
 }
 
 func (s *stream) record(event sse.Event) {
@@ -154,7 +147,7 @@ func (s *stream) record(event sse.Event) {
 		s.comments = 0
 		s.exchange.record(s.withAside(e))
 	} else if !isMessage {
-		s.comment([]byte(event.Type))
+		s.comment(sseComment, []byte(event.Type))
 	}
 }
 
@@ -167,6 +160,9 @@ func (s *stream) relayCoded(coding string) error {
 		defer decoder.Close()
 		for buf, n := make([]byte, 4096), 0; err == nil; {
 			n, err = decoder.Read(buf)
+			for _, text := range decoder.Skipped() {
+				s.comment(codingComment, []byte(text))
+			}
 			s.feed(buf[:n])
 			decoded += n
 		}
@@ -177,7 +173,7 @@ func (s *stream) relayCoded(coding string) error {
 	if raw.err != nil {
 		// A stream may end without closing its coding, once all of it has been read.
 		clean := errors.Is(err, io.EOF) || decoded > 0 && errors.Is(err, io.ErrUnexpectedEOF)
-		if !clean && raw.total > 0 && errors.Is(raw.err, io.EOF) {
+		if raw.total > 0 && !clean && (errors.Is(raw.err, io.EOF) || errors.Is(err, wire.ErrCorrupt)) {
 			s.proxy.unreadable(wire.ErrCorrupt)
 		}
 		s.finish(raw.err)

@@ -12,9 +12,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
-	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
 )
@@ -43,26 +41,27 @@ func IsCoded(encoding string) bool {
 
 // Decode undoes a Content-Encoding. It returns body itself if there is none.
 // Its error is ErrTooLarge, ErrCoding or ErrCorrupt.
-func Decode(encoding string, body []byte) ([]byte, error) { return decode(encoding, body, false) }
+func Decode(encoding string, body []byte) ([]byte, error) {
+	decoded, _, err := DecodeAll(encoding, body, false)
+	return decoded, err
+}
 
-// DecodeStart is Decode for a body that was cut short. It returns as much as a
-// receiver could have made of it.
-func DecodeStart(encoding string, body []byte) ([]byte, error) { return decode(encoding, body, true) }
-
-func decode(encoding string, body []byte, cut bool) ([]byte, error) {
+// DecodeAll is Decode, and also returns what [Decoder.Skipped] does. Of a body
+// that was cut short, it returns as much as a receiver could have made of it.
+func DecodeAll(encoding string, body []byte, cut bool) (decoded []byte, skipped []string, err error) {
 	if len(body) > MaxMessage {
-		return nil, ErrTooLarge
+		return nil, nil, ErrTooLarge
 	}
 	if len(body) == 0 || !IsCoded(encoding) {
-		return body, nil
+		return body, nil, nil
 	}
 	r, err := NewDecoder(encoding, bytes.NewReader(body))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer r.Close()
 	const small = 1 << 20
-	decoded, err := io.ReadAll(io.LimitReader(r, small))
+	decoded, err = io.ReadAll(io.LimitReader(r, small))
 	if err == nil && len(decoded) == small {
 		inflating.Lock()
 		defer inflating.Unlock()
@@ -70,21 +69,21 @@ func decode(encoding string, body []byte, cut bool) ([]byte, error) {
 	}
 	switch {
 	case len(decoded) > MaxMessage, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
-		return nil, ErrTooLarge
+		return nil, nil, ErrTooLarge
 	case err != nil && (!cut || !errors.Is(err, io.ErrUnexpectedEOF)):
-		return nil, ErrCorrupt
+		return nil, nil, ErrCorrupt
 	}
-	return decoded, nil
+	return decoded, r.Skipped(), nil
 }
 
 // NewDecoder undoes a Content-Encoding on a stream, and may read from it at
 // once. Its error is ErrCoding or ErrCorrupt. Closing it does not close from.
-func NewDecoder(encoding string, from io.Reader) (io.ReadCloser, error) {
+func NewDecoder(encoding string, from io.Reader) (*Decoder, error) {
 	codings := strings.Split(strings.ToLower(encoding), ",")
 	if len(codings) > maxCodings {
 		return nil, ErrCoding
 	}
-	d := &decoder{Reader: from}
+	d := &Decoder{Reader: from}
 	for _, coding := range slices.Backward(codings) {
 		if err := d.push(strings.TrimSpace(coding)); err != nil {
 			d.Close()
@@ -94,16 +93,19 @@ func NewDecoder(encoding string, from io.Reader) (io.ReadCloser, error) {
 	return d, nil
 }
 
-type decoder struct {
+// Decoder reads the content of a coded stream.
+type Decoder struct {
 	io.Reader
-	zstd []*zstd.Decoder
+	zstd        []*zstd.Decoder
+	skipped     []string
+	skippedSize int
 }
 
-func (d *decoder) push(coding string) (err error) {
+func (d *Decoder) push(coding string) (err error) {
 	switch coding {
 	case "", "identity":
 	case "gzip", "x-gzip":
-		d.Reader, err = gzip.NewReader(d.Reader)
+		d.Reader = &gzipMembers{decoder: d, from: bufio.NewReader(d.Reader)}
 	case "deflate":
 		// The name means zlib, but some servers send the bare stream.
 		r := bufio.NewReader(d.Reader)
@@ -114,10 +116,11 @@ func (d *decoder) push(coding string) (err error) {
 		}
 		d.Reader = io.MultiReader(d.Reader, nothingMore{r})
 	case "br":
-		d.Reader = brotli.NewReader(d.Reader)
+		d.Reader = newBrotliReader(d.Reader)
 	case "zstd":
 		var z *zstd.Decoder
-		if z, err = zstd.NewReader(d.Reader, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(MaxMessage)); err == nil {
+		frames := &zstdFrames{decoder: d, from: bufio.NewReader(d.Reader)}
+		if z, err = zstd.NewReader(frames, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(true), zstd.WithDecoderMaxWindow(MaxMessage)); err == nil {
 			d.Reader, d.zstd = z, append(d.zstd, z)
 		}
 	default:
@@ -129,7 +132,8 @@ func (d *decoder) push(coding string) (err error) {
 	return nil
 }
 
-func (d *decoder) Close() error {
+// Close frees the decoder's memory.
+func (d *Decoder) Close() error {
 	for _, z := range d.zstd {
 		z.Close()
 	}

@@ -5,12 +5,17 @@ import (
 	"compress/flate"
 	"compress/gzip"
 	"compress/zlib"
+	"crypto/rand"
 	"errors"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
+
+	"github.com/andybalholm/brotli"
+	"github.com/klauspost/compress/zstd"
 )
 
 func pack(w func(io.Writer) io.WriteCloser, plain []byte) []byte {
@@ -53,6 +58,77 @@ func TestDecode(t *testing.T) {
 	} {
 		if got, err := Decode(c.coding, c.body); !errors.Is(err, c.err) || err == nil && !bytes.Equal(got, plain) {
 			t.Errorf("%s: got %.40q, %v; want error %v", c.coding, got, err, c.err)
+		}
+	}
+}
+
+// Random bytes, runs and text make an encoder use each kind of block.
+func TestOrdinaryStreamsSkipNothing(t *testing.T) {
+	type packer interface {
+		io.WriteCloser
+		Flush() error
+	}
+	noise := make([]byte, 200<<10)
+	_, _ = rand.Read(noise)
+	parts := [][]byte{[]byte("{"), noise, make([]byte, 300<<10), nil, bytes.Repeat([]byte(rand.Text()), 999)}
+	for _, c := range []struct {
+		coding string
+		pack   func(io.Writer) packer
+	}{
+		{"gzip", func(w io.Writer) packer { return gzip.NewWriter(w) }},
+		{"br", func(w io.Writer) packer { return brotli.NewWriter(w) }},
+		{"zstd", func(w io.Writer) packer { z, _ := zstd.NewWriter(w); return z }},
+		{"zstd", func(w io.Writer) packer { z, _ := zstd.NewWriter(w, zstd.WithEncoderCRC(false)); return z }},
+	} {
+		var body bytes.Buffer
+		z := c.pack(&body)
+		for _, part := range parts {
+			_, _ = z.Write(part)
+			_ = z.Flush()
+		}
+		z.Close()
+		d, err := NewDecoder(c.coding, iotest.OneByteReader(&body))
+		if err != nil {
+			t.Fatal(err)
+		}
+		got, err := io.ReadAll(d)
+		if skipped := d.Skipped(); err != nil || !bytes.Equal(got, slices.Concat(parts...)) || len(skipped) > 0 {
+			t.Errorf("%s: got %d bytes, %v, and skipped %q", c.coding, len(got), err, skipped)
+		}
+		d.Close()
+	}
+}
+
+func TestSkipped(t *testing.T) {
+	named := func(name string) []byte {
+		return pack(func(w io.Writer) io.WriteCloser { z := gzip.NewWriter(w); z.Name = name; return z }, nil)
+	}
+	for _, c := range []struct {
+		name, coding string
+		body         []byte
+		skipped      string
+		err          error
+	}{
+		{"Latin-1", "gzip", named("Zoë"), "Zoë", nil},
+		{"UTF-8", "gzip", named("Zo\u00c3\u00ab"), "Zoë", nil},
+		{"many names", "gzip", bytes.Repeat(named("name"), maxSkipped), "", ErrCorrupt},
+		{"large frame", "zstd", []byte("\x5f\x2a\x4d\x18\xff\xff\xff\xff"), "", ErrCorrupt},
+		{"empty metadata", "br", []byte("\x0c\x03"), "", nil},
+	} {
+		if _, skipped, err := DecodeAll(c.coding, c.body, false); !errors.Is(err, c.err) || strings.Join(skipped, "") != c.skipped {
+			t.Errorf("%s: skipped %.40q, %v", c.name, skipped, err)
+		}
+	}
+}
+
+func TestBrotliMetadataIsFoundAtAnyOffset(t *testing.T) {
+	for offset := range 16 {
+		body := []byte("\x0c" + strings.Repeat("\x06", offset) + "\xd6\x01" + "8 bytes." + "\x03")
+		if _, err := io.ReadAll(brotli.NewReader(bytes.NewReader(body))); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := Decode("br", body); !errors.Is(err, ErrCorrupt) {
+			t.Errorf("offset %d: got %v", offset, err)
 		}
 	}
 }
