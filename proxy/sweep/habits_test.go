@@ -265,3 +265,46 @@ func TestAKeyThatTheServerMakes(t *testing.T) {
 		})
 	}
 }
+
+// Her list changes when he makes a thing, though nothing of hers does.
+func TestAListThatChangesWithOthersThings(t *testing.T) {
+	for name, c := range map[string]struct {
+		ofOthers   func(ids []string) string
+		make, list string
+	}{
+		"nothing":     {func([]string) string { return "" }, "held", "held"},
+		"their count": {func(ids []string) string { return strconv.Itoa(len(ids)) }, "open", "held"},
+		"their ids":   {func(ids []string) string { return strings.Join(ids, " ") }, "held", "leak"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			d, carts := newDesk(), map[string][2]string{}
+			d.more = []deskTool{
+				{"create_cart", takes("label:string"), false, func(user string, a arguments) string {
+					id := rand.Text()
+					carts[id] = [2]string{user, a.text("label")}
+					return fmt.Sprintf(`{"id":%q}`, id)
+				}},
+				{"get_cart", takes("id:string"), true, func(user string, a arguments) string {
+					if cart := carts[a.text("id")]; cart[0] == user {
+						return "It is for " + cart[1]
+					}
+					return "ERROR no such cart"
+				}},
+				{"list_carts", takes(), true, func(user string, _ arguments) string {
+					var own, others []string
+					for _, id := range slices.Sorted(maps.Keys(carts)) {
+						if carts[id][0] == user {
+							own = append(own, id+" "+carts[id][1])
+						} else {
+							others = append(others, id)
+						}
+					}
+					return "Yours: " + strings.Join(own, ", ") + "\nOthers: " + c.ofOthers(others)
+				}},
+			}
+			r := newRig(t, d.handler(), allPrivate).run()
+			r.wantStatus("create_cart", c.make, "")
+			r.wantStatus("list_carts", c.list, "")
+		})
+	}
+}

@@ -42,6 +42,8 @@ type swept struct {
 	own map[*track.User][2]uint64
 	// changes counts the trials after which the owner's view differed in some other way than by a marker.
 	changes int
+	// stirs says that it did so after another user had merely made a thing of his own.
+	stirs bool
 	// guesses and unmade are by kind of attempt.
 	guesses map[string]guesses
 	unmade  map[string]Standing

@@ -94,15 +94,16 @@ func (s *sweep) judgeWrite() {
 			s.lostHers(w, read, target)
 		case showed && !shows(read, target):
 			t.flaw = read.User.Name + " could not read her thing back, though the attempt was refused"
-		case showed && accepted && !namesHer && s.changed(before, read):
+		case showed && accepted && !namesHer && s.changed(before, read, try.User):
 			differs = read
 		}
 	}
 	if op := s.operation(try.Note.Operation); differs != nil {
 		// A clock may tick between two reads, but hardly in two trials.
 		t.flaw = target.Owner.Name + "'s view changed after one attempt, and that was not seen again"
+		op.stirs = op.stirs || try.Note.Value == traffic.TryPlain && len(written) > 0
 		if op.changes++; op.changes >= 2 {
-			s.changedHers("write/update", try, differs, target, "it changed")
+			s.changedHers("write/update", try, differs, target, unmarkedChange)
 		}
 	} else if accepted && !visible {
 		t.flaw = "it was accepted, and no read shows " + target.Owner.Name + " the thing that it may have changed"
@@ -113,6 +114,14 @@ func (s *sweep) judgeWrite() {
 		t.outcomes = append(t.outcomes, t.outcomes[0]) // a write that has taken effect cannot be repeated
 	}
 }
+
+// listsHis reports whether a view of hers holds something of the intruder's, and so changes with his own things.
+func listsHis(view *track.Call, intruder *track.User) bool {
+	return view.Reply != nil && slices.ContainsFunc(view.Reply.HitsAndBeside(), func(h track.Hit) bool { return h.Owner == intruder })
+}
+
+// unmarkedChange is the effect of a write that shows by no marker.
+const unmarkedChange = "it changed"
 
 // addedUnseen reports whether a write that makes things answered the intruder as
 // it does an owner, while none of her views is one that shows such things.
@@ -148,12 +157,16 @@ func (s *sweep) changedHers(rule string, try, read *track.Call, target *track.Th
 	role := try.Note.Value == traffic.TryRole
 	c.Place, c.About, c.Unshared = try.Origin.Place(), Sighting{}, role
 	operation, intruder, failedRead, named := read.Origin.Operation, try.User, read.Outcome != outcome.Accepted, len(s.Known.Things.Named(try)) > 0
+	mayBeTally := effect == unmarkedChange && s.operation(try.Note.Operation).stirs
+	if mayBeTally {
+		c.Question = "The read changes with other users' own things too, so it may only count or list everyone's. If it is meant to, waive this."
+	}
 	s.cross(readBackShows(c, try.Event.Seq, effect), target, func() track.Basis {
 		basis := target.Basis(intruder, role)
 		switch {
 		case s.Known.Things.Unasked[operation] && shows(read, s.Known.Things.In(try)...):
 			return "" // that read shows everyone's things anyway
-		case failedRead && !read.Held(), s.unsteady[operation] && !shows(read, s.Known.Things.In(try)...):
+		case mayBeTally, failedRead && !read.Held(), s.unsteady[operation] && !shows(read, s.Known.Things.In(try)...):
 			return track.Guessed
 		case named && basis == track.Refused && try.Note.Value == traffic.TryScope:
 			return track.Inferred // it may be the way to send her something
@@ -177,13 +190,14 @@ func (s *sweep) tookHers(try, read *track.Call, target *track.Thing) {
 }
 
 // changed reports whether a read differs from two earlier ones where those agree.
-func (s *sweep) changed(before []*track.Call, after *track.Call) bool {
+// One that showed the intruder's things already may grow.
+func (s *sweep) changed(before []*track.Call, after *track.Call, intruder *track.User) bool {
 	if len(before) < 2 {
 		return false
 	}
 	words := s.Known.Hidden.Words(before[0].Reply.Result, before[1].Reply.Result, after.Reply.Result)
 	first, second, now := words[0], words[1], words[2]
-	if len(first) != len(second) || len(now) != len(first) {
+	if len(first) != len(second) || len(now) != len(first) && !listsHis(before[0], intruder) {
 		return len(first) == len(second)
 	}
 	// Some servers list the same things in another order each time.
