@@ -20,6 +20,8 @@ type framePeer struct {
 	encoder *hpack.Encoder
 	// heard holds what each stream has received and the play has yet to look at.
 	heard map[uint32][]heard
+	// settings holds the other end's.
+	settings map[http2.SettingID]uint32
 }
 
 // heard is a head, trailers, data, an end, a reset or the answer to a ping.
@@ -28,7 +30,7 @@ type heard struct {
 }
 
 func newFramePeer(p *peer, settings ...http2.Setting) *framePeer {
-	f := &framePeer{t: p.t, conn: p, frames: http2.NewFramer(p, p.in), heard: map[uint32][]heard{}}
+	f := &framePeer{t: p.t, conn: p, frames: http2.NewFramer(p, p.in), heard: map[uint32][]heard{}, settings: map[http2.SettingID]uint32{}}
 	f.encoder, f.frames.ReadMetaHeaders = hpack.NewEncoder(&f.block), hpack.NewDecoder(4096, nil)
 	must(f.t, f.frames.WriteSettings(append(settings, http2.Setting{ID: http2.SettingInitialWindowSize, Val: 1 << 24})...))
 	must(f.t, f.frames.WriteWindowUpdate(0, 1<<24))
@@ -54,6 +56,7 @@ func (f *framePeer) next(stream uint32) heard {
 		switch frame := frame.(type) {
 		case *http2.SettingsFrame:
 			if !frame.IsAck() {
+				must(f.t, frame.ForeachSetting(func(s http2.Setting) error { f.settings[s.ID] = s.Val; return nil }))
 				must(f.t, f.frames.WriteSettingsAck())
 			}
 		case *http2.MetaHeadersFrame:

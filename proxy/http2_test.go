@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 
@@ -171,6 +172,35 @@ func TestHTTP2RequestThatGoAwayRefusesIsReset(t *testing.T) {
 	equal(t, client.next(1).kind, "reset")
 	s.want("request close:broken")
 	equal(t, len(s.accepted), 0)
+}
+
+func TestHTTP2UploadInTheQueueHoldsUpNoOther(t *testing.T) {
+	s := newStage(t, "h2")
+	client := s.frameClient()
+	client.sayFields(1, s.frameHead(http.MethodPost), false)
+	server := s.frameServer(http2.Setting{ID: http2.SettingMaxConcurrentStreams, Val: 1})
+	server.next(1)
+	client.sync()
+	client.sayFields(3, s.frameHead(http.MethodPost), false)
+	for part := range slices.Chunk(make([]byte, client.settings[http2.SettingInitialWindowSize]), 16<<10) {
+		must(t, client.frames.WriteData(3, false, part))
+	}
+	must(t, client.frames.WriteData(1, true, []byte(ping)))
+	client.sync()
+	equal(t, len(client.heard[1]), 0) // a reset would say that the connection's window is used up
+	equal(t, server.next(1), heard{"data", ping})
+}
+
+func TestHTTP2ClientMayOpenManyStreams(t *testing.T) {
+	const last = 2*600 - 1
+	s := newStage(t, "h2")
+	client := s.frameClient()
+	for id := uint32(1); id <= last; id += 2 {
+		client.sayFields(id, s.frameHead(http.MethodGet), true)
+	}
+	client.sync()
+	equal(t, len(client.heard[last]), 0)
+	contains(t, s.frameServer().next(last).text, http.MethodGet)
 }
 
 func TestHTTP2ReplyGainsNoLength(t *testing.T) {

@@ -63,6 +63,10 @@ const (
 	// maxHeaderBytes is where a request is refused. Analysis stops well before.
 	maxHeaderBytes = 1 << 20
 	headerTimeout  = 30 * time.Second
+	// An HTTP/2 client's connection has room for the windows of all its streams,
+	// so that an upload that waits holds up no other.
+	maxStreams   = 1000
+	streamWindow = 128 << 10
 )
 
 // Proxy is a running proxy.
@@ -142,6 +146,9 @@ func start(opts Options, network guard.Options, headerTimeout time.Duration) (_ 
 		ConnContext:                  withClient,
 		ConnState:                    setState,
 		Protocols:                    new(http.Protocols),
+		HTTP2: &http.HTTP2Config{
+			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: maxStreams * streamWindow,
+		},
 	}
 	p.server.Protocols.SetHTTP1(true)
 	p.server.Protocols.SetUnencryptedHTTP2(true) // the server never sees TLS, which ends in a tunnel
