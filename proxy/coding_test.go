@@ -136,12 +136,8 @@ func TestWhatACodingStepsOverIsRecorded(t *testing.T) {
 }
 
 func TestWhatACodingWithholdsIsAGap(t *testing.T) {
-	// A window of 64 KiB, and a metadata block.
-	size := len(note) - 1
-	metadata := string([]byte{0x2c | byte(size&1)<<7, byte(size >> 1)}) + note
 	for kind, body := range replyKinds {
 		for name, c := range map[string]struct{ coding, sent string }{
-			"metadata":           {"br", metadata + "\x03"},
 			"half a gzip header": {"gzip", pack("gzip", body) + gzipWith(gzip.Header{Name: note}, "")[:10+len(note)]},
 			"half a frame":       {"zstd", pack("zstd", body) + skippable(note + "...")[:8+len(note)]},
 			"half a block":       {"zstd", pack("zstd", body) + "\x28\xb5\x2f\xfd\x00\x00\x00\x04\x00" + note},
@@ -214,6 +210,56 @@ func TestWhatCannotBeReadPassesAsAGap(t *testing.T) {
 				r.next(traffic.KindClose) // a client that knows the length does not wait for it
 			}
 			r.want(c.shape)
+		})
+	}
+}
+
+func TestCodingsOnSeveralLinesAreAllUndone(t *testing.T) {
+	sent := pack("br", pack("gzip", note))
+	r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header()["Content-Encoding"] = []string{"gzip", "br"}
+		w.WriteHeader(http.StatusForbidden)
+		fmt.Fprint(w, sent)
+	})
+	equal(t, r.post(pack("br", pack("gzip", ping)), "Content-Encoding", "gzip", "Content-Encoding", "br").text(t), sent)
+	contains(t, r.everything(), note, ping)
+	r.want("request response")
+}
+
+// Reading one to its end would hold up the client, and the exit, for hours.
+func TestStreamThatSwellsWithoutEndPassesAsAGap(t *testing.T) {
+	many := func(text string) string { return pack("zstd", strings.Repeat(text, (4<<20)/len(text))) }
+	for name, c := range map[string]struct {
+		inner string
+		err   error
+	}{"to content": {many("x"), wire.ErrTooLarge}, "to nothing": {skippable(""), wire.ErrCorrupt}} {
+		sent := many(many(c.inner))
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, "reverse", func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Encoding", "zstd, zstd, zstd")
+				flush(w, sent)
+			})
+			equal(t, r.post(ping).text(t), sent)
+			equal(t, r.next(traffic.KindGap).Gap.Cause, c.err.Error())
+		})
+	}
+}
+
+func TestLeavingACodedStreamBetweenEventsIsNoGap(t *testing.T) {
+	for coding, newPacker := range packers {
+		t.Run(coding, func(t *testing.T) {
+			var sent bytes.Buffer
+			z := newPacker(&sent)
+			fmt.Fprint(z, "data: "+pong+"\n\n")
+			must(t, z.Flush())
+			r := newRig(t, "reverse", func(w http.ResponseWriter, req *http.Request) {
+				w.Header().Set("Content-Encoding", coding)
+				flush(w, sent.String())
+				<-req.Context().Done()
+			})
+			expect(t, r.listen().Body, sent.String())
+			r.proxy.Close()
+			r.want("request response message close:client")
 		})
 	}
 }

@@ -3,6 +3,8 @@ package proxy
 import (
 	"bytes"
 	"encoding/json"
+	"net/http"
+	"strings"
 	"sync"
 )
 
@@ -93,5 +95,8 @@ func (m *message) isWhole(n int) bool {
 	m.notJSON = !json.Valid(m.buf)
 	return !m.notJSON
 }
+
+// codingOf returns a body's content codings, which may be listed on several lines.
+func codingOf(h http.Header) string { return strings.Join(h["Content-Encoding"], ",") }
 
 func isBlank(b []byte) bool { return len(bytes.TrimLeft(b, jsonSpace)) == 0 }

@@ -76,6 +76,10 @@ func TestPartBeforeAHangUpOrAShutdownIsRecorded(t *testing.T) {
 		"compressed message":       {"Content-Encoding: gzip", packed.String(), "request response close:client"},
 		"event":                    {"Content-Type: text/event-stream", "data: " + start, "request response message close:client"},
 		"event with no blank line": {"Content-Type: text/event-stream", "data: " + start + "\"}}\n", "request response message close:client"},
+		"event id":                 {"Content-Type: text/event-stream", "id: " + note + "\n", "request response close:client"},
+		"event name":               {"Content-Type: text/event-stream", "event: " + note + "\nid: 1", "request response close:client"},
+		"line of no field":         {"Content-Type: text/event-stream", ": " + note + "\n" + pong, "request response gap close:client"},
+		"half a field's name":      {"Content-Type: text/event-stream", ": " + note + "\nda", "request response close:client"},
 	} {
 		for _, end := range []string{"hang-up", "shutdown"} {
 			t.Run(name+"/"+end, func(t *testing.T) {

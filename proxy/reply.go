@@ -108,7 +108,7 @@ func (x *exchange) relayOther() error {
 		return x.copyRest()
 	}
 	return x.relayWhole(maxDocument, func() {}, func(raw []byte, _ error) {
-		if decoded, err := wire.Decode(x.resp.Header.Get("Content-Encoding"), raw); err == nil {
+		if decoded, err := wire.Decode(codingOf(x.resp.Header), raw); err == nil {
 			x.proxy.rec.Redact(string(decoded)) // which learns the tokens in it
 			x.checkResource(decoded)
 		}
@@ -157,7 +157,7 @@ func (x *exchange) relayMessage() error {
 // decode returns all that can be read of a reply that ended with err, and
 // records a gap for what cannot.
 func (x *exchange) decode(raw []byte, err error) (decoded []byte, whole bool) {
-	p, coding := x.proxy, x.resp.Header.Get("Content-Encoding")
+	p, coding := x.proxy, codingOf(x.resp.Header)
 	if errors.Is(err, wire.ErrTooLarge) {
 		p.unreadable(err)
 		return nil, false

@@ -131,7 +131,7 @@ func (u *upload) describe(flaw error) {
 	if u.isOver() {
 		header = joined(header, *u.trailer)
 	}
-	decoded, _, err := wire.DecodeAll(header.Get("Content-Encoding"), m.buf, flaw != nil)
+	decoded, _, err := wire.DecodeAll(codingOf(header), m.buf, flaw != nil)
 	if isOther := x.id == 0 && !x.isMCP(decoded, flaw != nil || err != nil); isOther || u.passedBy {
 		if u.describeOther(header, decoded); !isOther {
 			p.gap("the server answered a message before it could be told to be MCP", "have the client send it as application/json")

@@ -39,7 +39,7 @@ func (x *exchange) relayStream() error {
 
 	// The headers go out now, or a quiet stream would never open.
 	err := x.send(nil, true)
-	switch coding := x.resp.Header.Get("Content-Encoding"); {
+	switch coding := codingOf(x.resp.Header); {
 	case err != nil:
 	case wire.IsCoded(coding):
 		err = s.relayCoded(coding)
@@ -95,10 +95,9 @@ func (s *stream) finish(err error) {
 		s.proxy.gap(tornMessage, tornMessageFix)
 	}
 	if s.cut = cause != traffic.ServerEnded; s.cut {
-		s.parser.Feed([]byte("\n\n"), s.record)
-	} else {
-		s.feed([]byte("\n\n"))
+		s.parser.Cut()
 	}
+	s.feed([]byte("\n\n"))
 	s.endBy(err)
 }
 
@@ -121,7 +120,10 @@ func (s *stream) record(event sse.Event) {
 	p := s.proxy
 	p.open.moves.Add(1)
 	if s.cut && len(event.Data) == 0 && !event.TooLarge {
-		return // half an id is no id
+		// Half an id is no id, but the client has its text.
+		s.comment(sseComment, []byte(event.Type))
+		s.comment(sseComment, []byte(event.ID))
+		return
 	}
 	e := &traffic.Event{Kind: traffic.KindMessage, EventID: p.rec.Redact(event.ID)}
 	if strings.Contains(e.EventID, "[credential:") {
@@ -165,6 +167,9 @@ func (s *stream) relayCoded(coding string) error {
 			}
 			s.feed(buf[:n])
 			decoded += n
+			if raw.yield += n; raw.yield > wire.MaxMessage {
+				err = wire.ErrTooLarge // a few bytes could keep the client and the exit waiting for hours
+			}
 		}
 	}
 	if raw.err == nil && errors.Is(err, io.EOF) {
@@ -173,7 +178,7 @@ func (s *stream) relayCoded(coding string) error {
 	if raw.err != nil {
 		// A stream may end without closing its coding, once all of it has been read.
 		clean := errors.Is(err, io.EOF) || decoded > 0 && errors.Is(err, io.ErrUnexpectedEOF)
-		if raw.total > 0 && !clean && (errors.Is(raw.err, io.EOF) || errors.Is(err, wire.ErrCorrupt)) {
+		if raw.total > 0 && !clean && (errors.Is(raw.err, io.EOF) || !errors.Is(err, raw.err)) {
 			s.proxy.unreadable(wire.ErrCorrupt)
 		}
 		s.finish(raw.err)
@@ -182,7 +187,7 @@ func (s *stream) relayCoded(coding string) error {
 		}
 		return raw.err
 	}
-	if !errors.Is(err, wire.ErrCoding) {
+	if !errors.Is(err, wire.ErrCoding) && !errors.Is(err, wire.ErrTooLarge) {
 		err = wire.ErrCorrupt
 	}
 	s.proxy.unreadable(err)
@@ -198,6 +203,7 @@ type lagging struct {
 	*exchange
 	unsent []byte
 	total  int
+	yield  int   // what has been decoded since the last read
 	ended  error // what the body's last read returned, still to be reported
 	err    error // what has been reported
 }
@@ -214,7 +220,7 @@ func (l *lagging) Read(b []byte) (n int, err error) {
 		return 0, l.err
 	}
 	n, l.ended = l.body.Read(b)
-	l.unsent, l.total = append(l.unsent, b[:n]...), l.total+n
+	l.unsent, l.total, l.yield = append(l.unsent, b[:n]...), l.total+n, 0
 	if n == 0 {
 		l.err = l.ended
 	}

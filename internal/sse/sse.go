@@ -107,6 +107,16 @@ func (p *Parser) Pending() bool {
 	return p.hasData || p.event.Type != "" || p.event.TooLarge || len(p.line) > 0 && p.line[0] != ':'
 }
 
+// Cut is told that the stream was cut short. It forgets a last line that
+// had only begun a field's name, which would otherwise count as stray.
+func (p *Parser) Cut() {
+	for _, name := range [...]string{"data", "event", "id", "retry"} {
+		if bytes.HasPrefix([]byte(name), p.line) {
+			p.line = nil
+		}
+	}
+}
+
 // Stray reports whether the stream has had a line that is neither a known field
 // nor a comment. Such a line is in no event.
 func (p *Parser) Stray() bool { return p.stray }

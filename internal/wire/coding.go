@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/flate"
 	"github.com/klauspost/compress/zlib"
 	"github.com/klauspost/compress/zstd"
@@ -84,7 +85,12 @@ func NewDecoder(encoding string, from io.Reader) (*Decoder, error) {
 		return nil, ErrCoding
 	}
 	d := &Decoder{Reader: from}
-	for _, coding := range slices.Backward(codings) {
+	for i, coding := range slices.Backward(codings) {
+		if i < len(codings)-1 {
+			// Codings multiply each other's swelling, and the inner one may never yield a byte to count.
+			outer := bufio.NewReader(d.Reader)
+			d.Reader = io.MultiReader(io.LimitReader(outer, MaxMessage), nothingMore{outer})
+		}
 		if err := d.push(strings.TrimSpace(coding)); err != nil {
 			d.Close()
 			return nil, err
@@ -116,7 +122,7 @@ func (d *Decoder) push(coding string) (err error) {
 		}
 		d.Reader = io.MultiReader(d.Reader, nothingMore{r})
 	case "br":
-		d.Reader = newBrotliReader(d.Reader)
+		d.Reader = brotli.NewReader(d.Reader)
 	case "zstd":
 		var z *zstd.Decoder
 		frames := &zstdFrames{decoder: d, from: bufio.NewReader(d.Reader)}
@@ -140,7 +146,7 @@ func (d *Decoder) Close() error {
 	return nil
 }
 
-// nothingMore ends a deflate stream, whose reader ignores the bytes after it. A client still gets them.
+// nothingMore fails if bytes are left, such as those after a deflate stream, which its reader ignores.
 type nothingMore struct{ from *bufio.Reader }
 
 func (n nothingMore) Read([]byte) (int, error) {

@@ -4,11 +4,9 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"reflect"
 	"strings"
 	"unicode/utf8"
 
-	"github.com/andybalholm/brotli"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"golang.org/x/text/encoding/charmap"
@@ -152,28 +150,4 @@ func (z *zstdFrames) nextBlock() error {
 		z.left += z.sumSize
 	}
 	return nil
-}
-
-// brotliInput stops a brotli reader that is stepping over metadata. Only the reader's private
-// state shows that, and only between reads, so none is longer than the shortest value that is followed.
-type brotliInput struct {
-	from                *bufio.Reader
-	isMetadata, remains reflect.Value
-}
-
-func newBrotliReader(from io.Reader) io.Reader {
-	in := &brotliInput{from: bufio.NewReader(from)}
-	r := brotli.NewReader(in)
-	state := reflect.ValueOf(r).Elem()
-	in.isMetadata, in.remains = state.FieldByName("is_metadata"), state.FieldByName("meta_block_remaining_len")
-	return r
-}
-
-func (in *brotliInput) Read(b []byte) (int, error) {
-	const shortestValue = 8
-	// Encoders flush with empty metadata.
-	if !in.isMetadata.IsZero() && !in.remains.IsZero() {
-		return 0, ErrCorrupt
-	}
-	return in.from.Read(b[:min(len(b), shortestValue)])
 }

@@ -113,22 +113,9 @@ func TestSkipped(t *testing.T) {
 		{"UTF-8", "gzip", named("Zo\u00c3\u00ab"), "Zoë", nil},
 		{"many names", "gzip", bytes.Repeat(named("name"), maxSkipped), "", ErrCorrupt},
 		{"large frame", "zstd", []byte("\x5f\x2a\x4d\x18\xff\xff\xff\xff"), "", ErrCorrupt},
-		{"empty metadata", "br", []byte("\x0c\x03"), "", nil},
 	} {
 		if _, skipped, err := DecodeAll(c.coding, c.body, false); !errors.Is(err, c.err) || strings.Join(skipped, "") != c.skipped {
 			t.Errorf("%s: skipped %.40q, %v", c.name, skipped, err)
-		}
-	}
-}
-
-func TestBrotliMetadataIsFoundAtAnyOffset(t *testing.T) {
-	for offset := range 16 {
-		body := []byte("\x0c" + strings.Repeat("\x06", offset) + "\xd6\x01" + "8 bytes." + "\x03")
-		if _, err := io.ReadAll(brotli.NewReader(bytes.NewReader(body))); err != nil {
-			t.Fatal(err)
-		}
-		if _, err := Decode("br", body); !errors.Is(err, ErrCorrupt) {
-			t.Errorf("offset %d: got %v", offset, err)
 		}
 	}
 }
