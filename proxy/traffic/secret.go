@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
+	"unicode"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 )
@@ -56,6 +58,20 @@ func Fingerprint(secret string) string {
 func partsOf(secret string) []string {
 	var parts []string
 	distinct.Values(secret, func(value string) { parts = append(parts, distinct.KeyOf(value).String()) })
+	if len(parts) == 0 && isGeneratedPassword(secret) {
+		return []string{distinct.KeyOf(secret).String()}
+	}
 	slices.Sort(parts)
 	return slices.Compact(parts)
+}
+
+// isGeneratedPassword reports whether a secret looks random once its symbols, which
+// break a value up in running text, count as digits do.
+func isGeneratedPassword(secret string) bool {
+	return !isEmail(secret) && distinct.Random(strings.Map(func(r rune) rune {
+		if r != '-' && r != '_' && (unicode.IsPunct(r) || unicode.IsSymbol(r)) {
+			return '0'
+		}
+		return r
+	}, secret))
 }

@@ -216,6 +216,18 @@ func TestHiddenValueMatchesItsClearCopy(t *testing.T) {
 	equal(t, found[0].Parts, nil)
 }
 
+func TestOnlyAGeneratedPasswordIsFollowedWhole(t *testing.T) {
+	for password, followed := range map[string]bool{
+		"xK9#mP2$vL7@qR4!": true, "g^T7*q)Lw2!z": true,
+		"p@ssw0rd!": false, "change.me.please": false, "correct-horse-battery": false, "a.b1@x2.example.com": false, "!!!!!!!!!!!!!!!!": false,
+	} {
+		_, found, _ := newRecorder(t, Options{}).Body([]byte(`{"password":"` + password + `"}`))
+		if got := slices.Equal(found[0].Parts, []string{distinct.KeyOf(password).String()}); got != followed {
+			t.Errorf("%s has the parts %q", password, found[0].Parts)
+		}
+	}
+}
+
 func TestCommonPasswordIsNotHuntedInOtherText(t *testing.T) {
 	r := newRecorder(t, Options{Headers: []string{"X-User"}})
 	for _, password := range []string{"description", "12345678", "test1234", "alice@example.com"} {
