@@ -37,6 +37,8 @@ type pads struct {
 	// series starts each id, and aliases holds other names for the tools.
 	series  string
 	aliases map[string]string
+	// drops is what a sample leaves out at the start of a text.
+	drops string
 
 	mu   sync.Mutex
 	pads []*pad
@@ -74,6 +76,18 @@ func (s *pads) call(user, tool string, arguments gjson.Result, asAdmin bool) (te
 		return "Slow down.", true
 	case tool == s.name("create_pad"):
 		return fmt.Sprintf("Created pad %s%d.", s.series, s.add(user, arguments.Get("text").Str)), false
+	case tool == "sample_pads":
+		// His newest, and the oldest of all.
+		shown := ""
+		for _, p := range s.pads {
+			if p.owner == user {
+				shown = p.text
+			}
+		}
+		if s.open {
+			shown += "\n" + strings.TrimPrefix(s.pads[0].text, s.drops)
+		}
+		return shown, false
 	case i < 0:
 		return "No such pad.", true
 	case tool == s.name("get_pad"):
@@ -237,6 +251,24 @@ func TestReproTakesNoVerdictFromNames(t *testing.T) {
 					server := withOlder(&pads{open: open, aliases: aliases}, 8)
 					b.repro(recorded, f, server.run(), want)
 					server.wantOlderIntact(t)
+				}
+			})
+		}
+	}
+}
+
+func TestReproSeesARedactedValueThatIsStillThere(t *testing.T) {
+	keys := newBench(t).keys
+	for _, password := range []string{"k7d2m9s4w1q8z5x3", "xK9#mP2$vL7@qR4!"} {
+		for name, drops := range map[string]string{"named": "", "bare": "password: "} {
+			t.Run(name+"/"+password, func(t *testing.T) {
+				t.Parallel()
+				b, hers := bench{t, keys}, "password: "+password
+				recorded, f := b.watch(&pads{open: true, drops: drops}, padCall{"alice", "create_pad", 0, hers}, padCall{"bob", "sample_pads", 0, ""})
+				for open, want := range map[bool]analyzers.Verdict{true: analyzers.Inconclusive, false: analyzers.OK} {
+					server := &pads{open: open, drops: drops}
+					server.add("alice", hers)
+					b.repro(recorded, f, server.run(), want)
 				}
 			})
 		}

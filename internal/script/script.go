@@ -41,6 +41,8 @@ type Script struct {
 	Marks     []Mark
 	// Crossed is what crossed in the recording, if that may still be there to cross.
 	Crossed string
+	// CrossedParts holds the hashes of the values in it, if it was redacted.
+	CrossedParts []string
 }
 
 // User is someone who made a call.

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/script"
 	"github.com/crosstalk/crosstalk/proxy/internal/client"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -119,7 +121,7 @@ func (p *player) send(u *client.User, step *script.Step, q client.Request, wante
 	first = p.Pages(u, q, func(_ client.Request, r client.Reply) bool {
 		p.take(step, r)
 		shown = shown || r.Holds(wanted)
-		if step.Role == script.Attempt && p.Crossed != "" && r.Holds(p.Crossed) {
+		if step.Role == script.Attempt && p.Crossed != "" && p.holdsCrossed(r) {
 			// A list that is cut short may have no room for what is new.
 			p.Record(nil, traffic.Note{Kind: traffic.NoteStuck, Step: q.Step, Cause: "the reply still holds what crossed in the recording", Fix: runAgain})
 		}
@@ -131,6 +133,20 @@ func (p *player) send(u *client.User, step *script.Step, q client.Request, wante
 		}
 	}
 	return first, shown || wanted == ""
+}
+
+// holdsCrossed reports whether a reply holds what crossed in the recording. If that was redacted, it
+// may stand under a secret's name again, or be known only by its hashes, since nobody sends it in this run.
+func (p *player) holdsCrossed(r client.Reply) bool {
+	holds := r.Holds(p.Crossed) || strings.Contains(p.Recorder.Redact(r.Message.Raw), p.Crossed)
+	look := func(value string) { holds = holds || slices.Contains(p.CrossedParts, distinct.KeyOf(value).String()) }
+	distinct.Strings(r.Message.Raw, func(_, text string) {
+		distinct.Values(text, look)
+		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '"' || unicode.IsSpace(r) }) {
+			look(word) // a password with symbols is one part
+		}
+	})
+	return holds
 }
 
 func (p *player) stuck(u *client.User, step string, r client.Reply) {

@@ -40,6 +40,8 @@ type call struct {
 	// request and reply are whole JSON-RPC messages, or empty if they were too large.
 	request, reply   string
 	session, resumes string
+	// hidden holds the secrets that were redacted from the reply.
+	hidden []*traffic.Credential
 	// events holds the ids of the first events on its stream.
 	events          []string
 	headers         map[string]string
@@ -157,8 +159,12 @@ func (j *Journal) Ended(c *track.Call, seq uint64) {
 		if entry := &j.calls[i]; entry.request == c.Raw || entry.request == "" {
 			entry.end, entry.accepted = seq, c.Outcome == outcome.Accepted
 			if c.Reply != nil && len(c.Reply.Event.Body) <= maxReply {
-				entry.reply, entry.size = c.Reply.Raw, entry.size+len(c.Reply.Event.Body)
-				j.grow(len(c.Reply.Event.Body))
+				size := len(c.Reply.Event.Body)
+				for _, secret := range c.Reply.Found {
+					size += secret.Size()
+				}
+				entry.reply, entry.hidden, entry.size = c.Reply.Raw, c.Reply.Found, entry.size+size
+				j.grow(size)
 			}
 			return
 		}

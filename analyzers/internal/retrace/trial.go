@@ -44,6 +44,9 @@ func (t *tracer) trial() *script.Script {
 	}
 	if len(t.views) == 0 && len(t.dependencies(t.attempt)) == 0 && !outcome.Holds(c.request, f.Focus) {
 		out.Crossed = f.Focus
+		if i := slices.IndexFunc(c.hidden, func(secret *traffic.Credential) bool { return secret.Placeholder() == f.Focus }); i >= 0 {
+			out.CrossedParts = c.hidden[i].Parts
+		}
 	}
 	secret, _ := t.secret(s, out.Marks)
 	if out.Compare = t.onlyDiffers(secret); out.Kind == traffic.TryRevoked {
