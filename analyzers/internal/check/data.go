@@ -33,9 +33,46 @@ func (d *data) heard(m *track.Message) {
 	} else if m.Succeeds() && m.Call.Method == "resources/read" && m.Call.User == m.To && m.Call.Attempts("admission") == "" {
 		m = d.read(m)
 	}
+	if m.Succeeds() && m.Own == nil && len(m.Hits)+len(m.Beside) == 0 {
+		d.unmarked(m)
+	}
 	if contentRule(m) == rule {
 		d.Out.crossAll(rule, m, ByContent)
 	}
+}
+
+// unmarked asks about a call on another user's record that brought no distinctive value of hers, and yet
+// seems to have worked: it brought a plain text of the record's, or a new value just as an owner's call does.
+func (d *data) unmarked(m *track.Message) {
+	c, records := m.Call, &d.Known.Records
+	i := slices.IndexFunc(c.Refs, func(r track.Ref) bool {
+		return !d.Known.MayHave(m, r.From) && records.HasRandomID(r.Record) && records.Basis(r.Record) != ""
+	})
+	if i < 0 || c.User != m.To || c.Note != nil || c.Guess != nil || c.Origin.Shared {
+		return
+	}
+	record := c.Refs[i].Record
+	owner, label := record.From.User, record.LabelIn(m)
+	if label == "" {
+		if like, _ := c.LikeControl(namesOwnRecord); !like || !m.BringsNewID() {
+			return
+		}
+	}
+	summary := fmt.Sprintf("%s's call of %s on %s's record seems to have worked", m.To, c.Origin.What, owner)
+	found := crossingIn(m, "data/read", owner, track.Guessed, summary, label, record.Proof())
+	found.OwnerToken, found.Grounds, found.Settle = record.From.Credential, ByContent, track.SiteLines(record.From.Site)
+	found.Question = "The reply holds nothing that only she could have written. Run crosstalk sweep --write, which tries the call on marked things."
+	found.Recheck = func() track.Basis {
+		if records.Basis(record) == "" {
+			return ""
+		}
+		return track.Guessed
+	}
+	d.Out.Cross(found)
+}
+
+func namesOwnRecord(c *track.Call) bool {
+	return slices.ContainsFunc(c.Refs, func(r track.Ref) bool { return r.From.User == c.User })
 }
 
 // ended counts a refused read of another user's record as an attempt.

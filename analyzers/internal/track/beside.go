@@ -19,7 +19,9 @@ func (rs *Records) shownAgain(m *Message, s *sighting) {
 		return
 	}
 	// A second acknowledgment would have shown what is the same every time, and a search keeps nothing.
-	mayBeMade := op.acknowledgments >= 2 && op.keeps && !owner.GoesBy(r.ID)
+	// Where she sent nothing that could come back, only the name is left to go by.
+	keeps := op.keeps || r.content == 0 && !r.From.SoundsLikeRead
+	mayBeMade := op.acknowledgments >= 2 && keeps && !owner.GoesBy(r.ID)
 	followed, _ := a.Values.Sent.Get(s.key)
 	thing := a.Things.of(s.key)
 	if owner == m.To || !mayBeMade || followed.Is(FlagAddress|FlagAuthored) || a.MayHave(m, r.From) || thing != nil && thing.Excuses(m.To) || hitFrom(m.Beside, owner) != nil {

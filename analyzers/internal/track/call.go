@@ -231,12 +231,17 @@ type Message struct {
 	// counts the sentences.
 	newIDs   []sighting
 	newTexts int
+	// items is how many things its call may have stored.
+	items int
 	// resultHash is 0 until it is needed.
 	resultHash uint64
 }
 
 // Succeeds reports whether the message is a successful reply to a call.
 func (m *Message) Succeeds() bool { return m.Call != nil && m.Call.Outcome == outcome.Accepted }
+
+// BringsNewID reports whether the message holds a random-looking value that nobody had seen.
+func (m *Message) BringsNewID() bool { return len(m.newIDs) > 0 }
 
 // HitFrom returns the hit of one owner, or nil.
 func (m *Message) HitFrom(owner *User) *Hit { return hitFrom(m.Hits, owner) }

@@ -4,20 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/escape"
-	"github.com/crosstalk/crosstalk/internal/scan"
+	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/internal/wire"
-)
-
-// A reply gives the ids of a record only if it is short and holds few.
-const (
-	maxAcknowledgment = 4 << 10
-	maxRecordIDs      = 4
-	maxShortIDs       = 12
-	maxID             = 64
 )
 
 // Record is something that a user sent to a tool, and was given an id for.
@@ -31,6 +22,8 @@ type Record struct {
 	// short text if there was none.
 	content distinct.Key
 	text    string
+	// labels holds the short, plain texts of that call, one to a line.
+	labels string
 	// proved says that the id has brought her that content back.
 	proved bool
 	// common says that another user was given the same id.
@@ -150,48 +143,8 @@ func (rs *Records) heard(m *Message) {
 			})
 		}
 	}
-	if c.Method == "tools/call" && m.To.Known() && !c.Origin.Op.ReadOnly && len(m.Result) <= maxAcknowledgment && len(m.newIDs) <= maxRecordIDs {
+	if m.acknowledges() {
 		rs.acknowledged(m)
-	}
-}
-
-// acknowledged takes the new ids in a reply for those of what its call sent.
-func (rs *Records) acknowledged(m *Message) {
-	c := m.Call
-	if c.Stores {
-		c.Origin.Op.acknowledgments++
-	}
-	ids := slices.Clone(m.newIDs)
-	for _, id := range shortIDs(rs.known.Hidden.without(m.Result), c.Arguments) {
-		ids = append(ids, sighting{key: distinct.KeyOf(id), text: id})
-	}
-	if len(ids) == 0 {
-		return
-	}
-	record := Record{From: c.Origin, Seq: m.Event.Seq}
-	for _, key := range c.Fresh {
-		if v, _ := rs.known.Values.Sent.Get(key); record.content == 0 && !v.Is(FlagPublic) {
-			record.content = key
-		}
-	}
-	sentText := false
-	distinct.Strings(c.Arguments, func(field, text string) {
-		sentText = sentText || field != ""
-		if record.content == 0 && len(text) > len(record.text) && len(text) <= maxID && strings.Contains(text, " ") {
-			record.text = strings.Clone(text)
-		}
-	})
-	for _, id := range ids {
-		if known, ok := rs.byID.Get(id.key); ok && (!known.Lost || !c.Stores) {
-			known.common = known.common || known.From.User != m.To
-		} else if sentText && len(c.Refs) < maxShortIDs {
-			r := new(record)
-			r.ID, r.key = strings.Clone(id.text), id.key
-			rs.byID.Put(id.key, r)
-			if len(m.newIDs) == 1 && m.newTexts == 0 && c.Stores {
-				rs.follow(r)
-			}
-		}
 	}
 }
 
@@ -200,46 +153,39 @@ func (rs *Records) prove(r *Record) {
 	rs.follow(r)
 }
 
+// HasRandomID reports whether a record's id could stand for nothing else.
+func (rs *Records) HasRandomID(r *Record) bool {
+	return rs.known.Hidden.isPlaceholder(r.ID) || distinct.Random(r.ID)
+}
+
+// LabelIn returns a plain text that a record was made with, and that a short reply has and its call has not; or "".
+func (r *Record) LabelIn(m *Message) string {
+	for label := range strings.SplitSeq(r.labels, "\n") {
+		if label != "" && len(m.Result) <= MaxSearched && outcome.Holds(m.Result, label) && !outcome.Holds(m.Call.Raw, label) {
+			return label
+		}
+	}
+	return ""
+}
+
 // follow has a record's id looked for in all that other users get, if it is distinctive.
 func (rs *Records) follow(r *Record) {
 	vs := &rs.known.Values
-	if v, _ := vs.Sent.Get(r.key); (rs.known.Hidden.isPlaceholder(r.ID) || distinct.Random(r.ID)) && !v.Is(FlagAddress|FlagAuthored) {
+	if v, _ := vs.Sent.Get(r.key); rs.HasRandomID(r) && !v.Is(FlagAddress|FlagAuthored) {
 		vs.add(r.key, r.ID, Value{r.From, r.Seq, FlagAddress})
 	}
 }
 
-// shortIDs returns the words with a digit in a result that its call did not
-// send, or none if there are too many for an acknowledgment.
-func shortIDs(result, arguments string) (ids []string) {
-	eachLeaf("", result, 0, func(_, text string) {
-		for word, rest := cutWordWithDigit(text); word != "" && len(ids) <= maxShortIDs; word, rest = cutWordWithDigit(rest) {
-			if len(word) <= maxID && !distinct.Random(word) && !HasWord(arguments, word) {
-				ids = append(ids, word)
-			}
-		}
-	})
-	if len(ids) > maxShortIDs {
-		return nil
-	}
-	return ids
-}
+const maxLeafDepth = 8
 
-// cutWordWithDigit returns the first word that has a digit, or "", and the text after it.
-func cutWordWithDigit(text string) (word, rest string) {
-	at := scan.Index(text, scan.Set{Low: '0', High: '9'})
-	if at < 0 {
-		return "", ""
-	}
-	inWord := func(r rune) bool { return unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '_' }
-	rest = strings.TrimLeftFunc(text[at:], inWord)
-	return text[len(strings.TrimRightFunc(text[:at], inWord)) : len(text)-len(rest)], rest
+func isContainer(json string) bool {
+	return strings.HasPrefix(json, "{") || strings.HasPrefix(json, "[")
 }
 
 // eachLeaf yields the strings and numbers in the JSON value that starts a text, each
 // with the nearest key above it. It returns the value's length.
 func eachLeaf(field, json string, depth int, yield func(field, text string)) int {
-	const maxDepth = 8
-	if (strings.HasPrefix(json, "{") || strings.HasPrefix(json, "[")) && depth < maxDepth && field != "_meta" {
+	if isContainer(json) && depth < maxLeafDepth && field != "_meta" {
 		return wire.Members(json, func(key, rest string) int { return eachLeaf(cmp.Or(key, field), rest, depth+1, yield) })
 	}
 	value := json[:wire.Length(json)]

@@ -17,7 +17,7 @@ func (vs *Values) show(m *Message, first Value, s *sighting) {
 	}
 	if s.isSpaced {
 		m.newTexts++
-	} else if len(m.newIDs) <= maxRecordIDs {
+	} else if m.hasFewIDs() {
 		if m.newIDs = append(m.newIDs, *s); s.field != "text" && SoundsLikeCursor(s.field) {
 			first.flags |= FlagCursorName
 			vs.Shown.update(s.key, first)
@@ -32,7 +32,7 @@ func (vs *Values) show(m *Message, first Value, s *sighting) {
 // showAgain takes in a value that is not new. A second user's being shown it unasked is what makes it public.
 func (vs *Values) showAgain(m *Message, s *sighting) {
 	first, shown := vs.Shown.Get(s.key)
-	if first.Is(FlagRecordID) && !vs.askedFor(m, s, first) {
+	if first.Is(FlagRecordID|FlagAlone) && !vs.askedFor(m, s, first) {
 		vs.known.Records.shownAgain(m, s)
 	}
 	if shown && first.From.User != m.To && !first.Is(FlagCommon) && vs.unasked(m, s, first) && !vs.known.MayHave(m, first.From) && !vs.ownedByAnother(s.key, m) {
@@ -102,13 +102,14 @@ func (vs *Values) heard(m *Message) {
 	if m.URI != "" || m.InHeaders {
 		return
 	}
+	m.items = m.countItems()
 	first := Value{From: from, Seq: m.Event.Seq}
 	if m.Call != nil && m.Call.Stores {
 		first.flags = FlagRecordID
 	}
 	for i := 0; i < len(vs.sightings); i++ {
 		// Past the first few, the ids of a list need only be remembered.
-		if vs.show(m, first, &vs.sightings[i]); len(m.newIDs) > maxRecordIDs && !m.Private {
+		if vs.show(m, first, &vs.sightings[i]); !m.hasFewIDs() && !m.Private {
 			i += vs.Shown.addRun(vs.sightings[i+1:], first)
 		}
 	}
