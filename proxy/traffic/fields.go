@@ -20,8 +20,11 @@ type field struct {
 
 const maxName = 64
 
+// indent has the white space within a line.
+const indent = " \t"
+
 // closesName has what may stand between a name and its colon, in JSON, Markdown or an index.
-var closesName = [256]bool{'"': true, '\'': true, '\\': true, ' ': true, '*': true, '`': true, ']': true}
+var closesName = [256]bool{'"': true, '\'': true, '\\': true, ' ': true, '\t': true, '*': true, '`': true, ']': true}
 
 // nameBefore returns the name that ends at end, but for quotes and spaces, and where it starts.
 func (s *search) nameBefore(end int) (f field, start int) {
@@ -34,7 +37,7 @@ func (s *search) nameBefore(end int) (f field, start int) {
 	}
 	start = s.wordStart(end)
 	f.name, f.inURL = t[start:end], start > 0 && strings.IndexByte("?&#", t[start-1]) >= 0
-	before := strings.TrimRight(t[:start], " ")
+	before := strings.TrimRight(t[:start], indent)
 	f.startsLine = before == "" || strings.HasSuffix(before, "\n") || strings.HasSuffix(before, `\n`) || strings.HasSuffix(before, `"`)
 	if start > 0 && t[start-1] == ' ' && strings.ToUpper(f.name) != f.name { // as in "API key" and "page token"
 		if kind, ok := pairs[[2]string{strings.ToLower(t[s.wordStart(start-1) : start-1]), strings.ToLower(f.name)}]; ok {
@@ -86,7 +89,7 @@ func (s *search) namedBeside(start int) secrecy {
 		end--
 	}
 	f, start := s.nameBefore(end)
-	label := strings.ToLower(strings.TrimRight(s.text[max(0, start-16):start], `"'\:= `))
+	label := strings.ToLower(strings.TrimRight(s.text[max(0, start-16):start], `"'\:=`+indent))
 	if strings.HasSuffix(label, "name") || strings.HasSuffix(label, "key") {
 		return f.kind
 	}
@@ -96,7 +99,7 @@ func (s *search) namedBeside(start int) secrecy {
 // skipSpace steps over white space, also where a line break is written as an escape.
 func (s *search) skipSpace(at int) int {
 	for {
-		rest := strings.TrimLeft(s.text[at:], " \n")
+		rest := strings.TrimLeft(s.text[at:], indent+"\r\n")
 		escaped := strings.TrimLeft(rest, `\`)
 		if len(escaped) == len(rest) || !strings.HasPrefix(escaped, "n") {
 			return len(s.text) - len(rest)
@@ -107,7 +110,7 @@ func (s *search) skipSpace(at int) int {
 
 func (s *search) skipSpaceBack(end int) int {
 	for {
-		rest, escaped := strings.CutSuffix(strings.TrimRight(s.text[:end], " \n"), `\n`)
+		rest, escaped := strings.CutSuffix(strings.TrimRight(s.text[:end], indent+"\r\n"), `\n`)
 		if !escaped {
 			return len(rest)
 		}
@@ -118,7 +121,7 @@ func (s *search) skipSpaceBack(end int) int {
 // value reads the value that follows a name, and returns where it ends.
 func (s *search) value(f field, separator int) int {
 	rest := strings.TrimPrefix(s.text[separator:], "** ") // as in Markdown's **name:** `value`
-	at := len(s.text) - len(strings.TrimPrefix(strings.TrimLeft(rest, " "), "`"))
+	at := len(s.text) - len(strings.TrimPrefix(strings.TrimLeft(rest, indent), "`"))
 	if f.quoted && strings.HasPrefix(s.text[at:], "[") {
 		for more := true; more; more = strings.HasPrefix(s.text[at:], ",") {
 			next, ok := s.quotedValue(f, s.skipSpace(at+1))

@@ -166,17 +166,17 @@ func mayHide(text string) bool {
 	if escape.Has(text, opaqueEscapes) {
 		return true
 	}
-	var backslashes, beforeU, beforeSlash scan.Marks
+	var backslashes, beforeLetter, beforeSlash scan.Marks
 	for {
 		from := strings.IndexByte(text, '\\')
 		if from < 0 {
 			return false
 		}
 		text = text[from:]
-		beforeU.Mark(text[1:], scan.Byte('u'))
+		beforeLetter.Mark(text[1:], scan.Set{Low: 'r', High: 'u'}) // a carriage return, a tab or a code point
 		backslashes.Mark(text, scan.Byte('\\'))
 		for i, slashes := range beforeSlash.Mark(text[1:], scan.Byte('/')) {
-			if backslashes[i]&(beforeU[i]|slashes) != 0 {
+			if backslashes[i]&(beforeLetter[i]|slashes) != 0 {
 				return true
 			}
 		}

@@ -93,6 +93,22 @@ var wrappings = map[string]func(string) string{
 
 func inText(text string) string { return asJSON(map[string]string{"text": text}) }
 
+func TestTabsAndWindowsLineEndsHideNoSecret(t *testing.T) {
+	for spacing, respace := range map[string]*strings.Replacer{
+		"tabs": strings.NewReplacer(": ", ":\t", " = ", "\t=\t", "\n  ", "\n\t", "\n ", "\n\t"),
+		"CRLF": strings.NewReplacer("\n", "\r\n"),
+	} {
+		for _, c := range everydaySecrets() {
+			for how, wrap := range wrappings {
+				body, _, _ := newRecorder(t, Options{}).Body([]byte(wrap(strings.Replace(respace.Replace(c.text), "§", c.secret, 1))))
+				if !strings.Contains(string(body), placeholder(c.secret)) {
+					t.Errorf("%q with %s, %s: got %s", c.text, spacing, how, body)
+				}
+			}
+		}
+	}
+}
+
 func TestEverydaySecretsAreHiddenAndCanBeFollowed(t *testing.T) {
 	secrets := everydaySecrets()
 	if len(secrets) < 72 {

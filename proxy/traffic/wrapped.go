@@ -9,9 +9,9 @@ import (
 
 var (
 	// beforeLiteral is a type, and the start of a string that is more than one quote.
-	beforeLiteral = regexp.MustCompile(`^(?:[\w.\[\]]+ = )?(?:[bru]|[A-Za-z]+\(|(?:\\*"){2}|'')?`)
+	beforeLiteral = regexp.MustCompile(`^(?:[\w.\[\]]+[ \t]=[ \t])?(?:[bru]|[A-Za-z]+\(|(?:\\*"){2}|'')?`)
 	// beforeBare is brackets, YAML's anchors, tags and block marks, and line breaks, escaped or not.
-	beforeBare = regexp.MustCompile(`^(?:[\[{<]|[&!]+\w+ |(?:[|>][-+]?|\\)?(?:\r?\n|(?:\\+r)?\\+n) *)+`)
+	beforeBare = regexp.MustCompile(`^(?:[\[{<]|[&!]+\w+ |(?:[|>][-+]?|\\)?(?:\r?\n|(?:\\+r)?\\+n)[ \t]*)+`)
 )
 
 // wrappedValue reads such a value. Where something else could stand there, only a generated one counts.
