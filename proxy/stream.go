@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/sse"
 	"github.com/crosstalk/crosstalk/internal/wire"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
@@ -126,7 +127,7 @@ func (s *stream) record(event sse.Event) {
 		return
 	}
 	e := &traffic.Event{Kind: traffic.KindMessage, EventID: p.rec.Redact(event.ID)}
-	if strings.Contains(e.EventID, "[credential:") {
+	if strings.Contains(e.EventID, distinct.PlaceholderStart) {
 		s.setAside("Sse-Id", event.ID) // so that the event lists what was hidden
 	}
 	isMessage := event.Type == "" || event.Type == "message"

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/crosstalk/crosstalk/analyzers"
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/script"
 	"github.com/crosstalk/crosstalk/internal/shell"
 )
@@ -99,7 +100,7 @@ func (c *curl) finish(target string) string {
 		c.line(`echo "It leaks if %s:" %s`, map[bool]string{true: "the last reply does not hold this, as it is or encoded", false: "this shows above, as it is or encoded"}[c.Lost], c.word(c.Secret, visible))
 	}
 	lines := []string{`: "${URL:?the endpoint of the server}"`}
-	if strings.HasPrefix(target, "http") && !strings.Contains(target, "[credential:") {
+	if strings.HasPrefix(target, "http") && !strings.Contains(target, distinct.PlaceholderStart) {
 		lines[0] = "URL=${URL:-" + shell.Quote(visible(target)) + "}"
 	}
 	if c.MayHarm {

@@ -17,6 +17,7 @@ import (
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/console"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/retry"
 	"github.com/crosstalk/crosstalk/cmd/crosstalk/internal/rig"
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
@@ -143,7 +144,7 @@ func (a *app) completeFrom(cfg *config.Config, run *traffic.Run, f sweepFlags) e
 		}
 	}
 	if cfg.Target == "" && len(cfg.Command) == 0 {
-		if config.CheckURL(run.Target) != nil || strings.Contains(run.Target, "[credential:") || strings.HasSuffix(run.Target, "?") {
+		if config.CheckURL(run.Target) != nil || strings.Contains(run.Target, distinct.PlaceholderStart) || strings.HasSuffix(run.Target, "?") {
 			return errors.New("the capture does not give the server's whole address\nhint: add --target URL, or run this beside the run's " + config.DefaultFile)
 		}
 		cfg.Target = run.Target

@@ -69,6 +69,8 @@ func ShapeOf(response, arguments string, names ...string) Shape {
 }
 
 func words(text string) []string {
+	// A redacted id is its fingerprint alone, and so a blank like any other id.
+	text = strings.ReplaceAll(text, distinct.PlaceholderStart, " ")
 	return strings.FieldsFunc(strings.ToLower(text), func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '-' && r != '_'
 	})

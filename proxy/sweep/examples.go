@@ -11,16 +11,16 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/outcome"
 	"github.com/crosstalk/crosstalk/internal/toolmodel"
 	"github.com/crosstalk/crosstalk/proxy/traffic"
 )
 
 const (
-	examplesEach    = 8
-	largestExample  = 16 << 10
-	mostRemembered  = 4096
-	redactedOpening = "[credential:"
+	examplesEach   = 8
+	largestExample = 16 << 10
+	mostRemembered = 4096
 )
 
 // Examples collects the calls that a server accepted, as a source of valid
@@ -102,7 +102,7 @@ func (x *Examples) each(op *operation, yield func(caller *traffic.Credential, sl
 			if several, ok := value.(toolmodel.Several); ok {
 				value = several[0]
 			}
-			if value != nil && !strings.Contains(fmt.Sprint(value), redactedOpening) {
+			if value != nil && !strings.Contains(fmt.Sprint(value), distinct.PlaceholderStart) {
 				yield(e.caller, sl, value)
 			}
 		}

@@ -42,7 +42,7 @@ func (r *Recorder) HideAddress(address string) {
 }
 
 func keyInPath(segment string) string {
-	if key := escape.Undo(segment, escape.Percent); (distinct.Random(key) || len(key) >= 20 && looksGenerated(key)) && !strings.Contains(key, "[credential:") {
+	if key := escape.Undo(segment, escape.Percent); (distinct.Random(key) || len(key) >= 20 && looksGenerated(key)) && !strings.Contains(key, distinct.PlaceholderStart) {
 		return key
 	}
 	return ""

@@ -1,5 +1,7 @@
 package traffic
 
+import "github.com/crosstalk/crosstalk/internal/distinct"
+
 // Identity is a user. Two identities are the same only if both fields are.
 type Identity struct {
 	Issuer  string `json:"issuer"`
@@ -99,4 +101,4 @@ func (c *Credential) Size() int {
 // Placeholder is the text that stands in an event where the credential stood.
 func (c *Credential) Placeholder() string { return placeholderFor(c.Fingerprint) }
 
-func placeholderFor(fingerprint string) string { return "[credential:" + fingerprint + "]" }
+func placeholderFor(fingerprint string) string { return distinct.PlaceholderStart + fingerprint + "]" }

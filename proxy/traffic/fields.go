@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
@@ -66,7 +67,7 @@ func (s *search) afterName(at int) int {
 	if f.kind == public && strings.EqualFold(f.name, "value") {
 		f.kind = s.namedBeside(start)
 	}
-	if f.kind == public || f.kind == inQuery && !f.inURL || start > 0 && strings.HasPrefix(s.text[start-1:], "[credential:") {
+	if f.kind == public || f.kind == inQuery && !f.inURL || start > 0 && strings.HasPrefix(s.text[start-1:], distinct.PlaceholderStart) {
 		return at
 	}
 	if rest := s.text[at:]; strings.HasPrefix(rest, ">") || s.text[at-1] == ':' && strings.HasPrefix(rest, "=") {

@@ -212,7 +212,7 @@ func isStandIn(value string) bool {
 }
 
 func isPlaceholder(value string) bool {
-	return strings.HasPrefix(value, "[credential:") && len(value) == len("[credential:]")+16 ||
+	return strings.HasPrefix(value, distinct.PlaceholderStart) && len(value) == len(distinct.PlaceholderStart)+16+len("]") ||
 		strings.HasPrefix(value, "[session:") && len(value) == len("[session:]")+16
 }
 

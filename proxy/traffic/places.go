@@ -3,6 +3,7 @@ package traffic
 import (
 	"strings"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/escape"
 )
 
@@ -47,7 +48,7 @@ func (s *search) userInfo(start int) int {
 	if looksGenerated(user) && !strings.Contains(user, "%40") && !strings.Contains(user, "[credential") {
 		s.found(start, start+len(user), escape.Undo(user, escape.Percent))
 	}
-	if password != "" && !isStandIn(password) && !strings.Contains(s.text[start:start+at], "[credential:") {
+	if password != "" && !isStandIn(password) && !strings.Contains(s.text[start:start+at], distinct.PlaceholderStart) {
 		s.found(start+len(user)+1, start+at, escape.Undo(password, escape.Percent))
 	}
 	return start + at

@@ -42,7 +42,7 @@ func (d *data) heard(m *track.Message) {
 }
 
 // unmarked asks about a call on another user's record that brought no distinctive value of hers, and yet
-// seems to have worked: it brought a plain text of the record's, or a new value just as an owner's call does.
+// seems to have worked: it brought a plain text of the record's, or a new secret just as an owner's call does.
 func (d *data) unmarked(m *track.Message) {
 	c, records := m.Call, &d.Known.Records
 	i := slices.IndexFunc(c.Refs, func(r track.Ref) bool {
@@ -54,14 +54,14 @@ func (d *data) unmarked(m *track.Message) {
 	record := c.Refs[i].Record
 	owner, label := record.From.User, record.LabelIn(m)
 	if label == "" {
-		if like, _ := c.LikeControl(namesOwnRecord); !like || !m.BringsNewID() {
+		if like, _ := c.LikeControl(namesOwnRecord); !like || !m.BringsNewSecret() {
 			return
 		}
 	}
 	summary := fmt.Sprintf("%s's call of %s on %s's record seems to have worked", m.To, c.Origin.What, owner)
 	found := crossingIn(m, "data/read", owner, track.Guessed, summary, label, record.Proof())
 	found.OwnerToken, found.Grounds, found.Settle = record.From.Credential, ByContent, track.SiteLines(record.From.Site)
-	found.Question = "The reply holds nothing that only she could have written. Run crosstalk sweep --write, which tries the call on marked things."
+	found.Question = "The reply holds nothing that only she could have written. If it is a refusal, waive this; a sweep of its own tries the call on marked things."
 	found.Recheck = func() track.Basis {
 		if records.Basis(record) == "" {
 			return ""

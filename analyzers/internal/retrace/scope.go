@@ -10,6 +10,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/crosstalk/crosstalk/internal/distinct"
 	"github.com/crosstalk/crosstalk/internal/script"
 	"github.com/crosstalk/crosstalk/internal/toolmodel"
 )
@@ -81,7 +82,7 @@ func (s *scope) fill(step *script.Step, i int) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.headers)) {
-		if value := c.headers[name]; headerName.MatchString(name) && !strings.Contains(value, "[credential:") {
+		if value := c.headers[name]; headerName.MatchString(name) && !strings.Contains(value, distinct.PlaceholderStart) {
 			step.Headers = append(step.Headers, script.Header{Name: name, Value: s.text(i, leaf{strings.TrimPrefix(name, "mcp-param-"), value, true})})
 		}
 	}

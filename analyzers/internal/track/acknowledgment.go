@@ -57,7 +57,7 @@ func (m *Message) hasFewIDs() bool { return len(m.newIDs) <= m.items*maxRecordID
 // acknowledged takes the new ids in a reply for those of what its call sent.
 func (rs *Records) acknowledged(m *Message) {
 	c := m.Call
-	if c.Stores || len(m.newIDs) > 0 {
+	if c.Stores {
 		c.Origin.Op.acknowledgments++
 	}
 	ids := slices.Clone(m.newIDs)
@@ -67,7 +67,7 @@ func (rs *Records) acknowledged(m *Message) {
 	if len(ids) == 0 {
 		return
 	}
-	record := Record{From: c.Origin, Seq: m.Event.Seq}
+	record := Record{From: c.Origin, Seq: m.Event.Seq, inBulk: len(m.newIDs) > maxRecordIDs}
 	for _, key := range c.Fresh {
 		if v, _ := rs.known.Values.Sent.Get(key); record.content == 0 && !v.Is(FlagPublic) {
 			record.content = key
@@ -79,7 +79,7 @@ func (rs *Records) acknowledged(m *Message) {
 		if record.content == 0 && len(text) > len(record.text) && len(text) <= maxID && strings.Contains(text, " ") {
 			record.text = strings.Clone(text)
 		}
-		if field != "" && len(text) >= minLabel && len(record.labels)+len(text) < min(maxID*len(ids), maxLabels) && !strings.Contains(text, "\n") && !distinct.Random(text) {
+		if field != "" && len(record.labels)+len(text) < min(maxID*len(ids), maxLabels) && isLabel(text) {
 			record.labels += text + "\n"
 		}
 	})
@@ -95,6 +95,12 @@ func (rs *Records) acknowledged(m *Message) {
 			}
 		}
 	}
+}
+
+// isLabel reports whether a text is plain, and yet more than the one word that any refusal might use.
+func isLabel(text string) bool {
+	return len(text) >= minLabel && strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsLetter(r) && r != '_' }) &&
+		!strings.Contains(text, "\n") && !distinct.Random(text)
 }
 
 // shortIDs returns the words with a digit in a result that its call did not

@@ -6,25 +6,26 @@ import "slices"
 // One may be a key that the server made for her, or something public that she was the first to
 // see. The traffic cannot tell which, so another user's getting it is always a question.
 
-// shownAgain takes in a value that came with an acknowledgment, and that a message's recipient has not asked for.
-func (rs *Records) shownAgain(m *Message, s *sighting) {
+// shownAgain takes in a value that came with an acknowledgment. Asked says that a message's recipient has sent it.
+func (rs *Records) shownAgain(m *Message, s *sighting, asked bool) {
 	a := rs.known
 	r, ok := rs.byID.Get(s.key)
 	if !ok || r.notMade {
 		return
 	}
 	op, owner := r.From.Op, r.From.User
-	if m.Call != nil && m.Call.Origin.Op == op && m.Event.Seq > r.Seq || a.exitOf(m).Shared {
+	if !asked && m.Call != nil && m.Call.Origin.Op == op && m.Event.Seq > r.Seq || a.exitOf(m).Shared {
 		r.notMade = true
 		return
 	}
-	// A second acknowledgment would have shown what is the same every time, and a search keeps nothing.
-	// Where she sent nothing that could come back, only the name is left to go by.
-	keeps := op.keeps || r.content == 0 && !r.From.SoundsLikeRead
-	mayBeMade := op.acknowledgments >= 2 && keeps && !owner.GoesBy(r.ID)
 	followed, _ := a.Values.Sent.Get(s.key)
 	thing := a.Things.of(s.key)
-	if owner == m.To || !mayBeMade || followed.Is(FlagAddress|FlagAuthored) || a.MayHave(m, r.From) || thing != nil && thing.Excuses(m.To) || hitFrom(m.Beside, owner) != nil {
+	if owner == m.To || owner.GoesBy(r.ID) || followed.Is(FlagAddress|FlagAuthored) || a.MayHave(m, r.From) || thing != nil && thing.Excuses(m.To) || hitFrom(m.Beside, owner) != nil {
+		return
+	}
+	// A second acknowledgment would have shown what is the same every time, and a search keeps nothing.
+	mayBeMade := !asked && r.content != 0 && op.acknowledgments >= 2 && op.keeps
+	if !mayBeMade && (!r.From.soundsLikeCreate || r.LabelIn(m) == "") {
 		return
 	}
 	recheck := func() Basis {

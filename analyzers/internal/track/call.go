@@ -3,6 +3,7 @@ package track
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/crosstalk/crosstalk/internal/distinct"
@@ -151,8 +152,8 @@ type Origin struct {
 	// Operation is tool:NAME, prompt:NAME, or a resource's template or URI; else it is empty.
 	Operation string
 	Op        *Operation
-	// SoundsLikeList and SoundsLikeRead go by a tool's name: see names.go.
-	SoundsLikeList, SoundsLikeRead bool
+	// These go by a tool's name: see names.go.
+	SoundsLikeList, SoundsLikeRead, soundsLikeCreate bool
 	// wholePlace is set if Method or Site was shortened, which must not change a fingerprint.
 	wholePlace string
 }
@@ -184,6 +185,7 @@ func (a *State) originOf(c *Call) *Origin {
 		o.What = Brief(c.Name)
 		o.SoundsLikeList = nameHas(c.Name, listWords)
 		o.SoundsLikeRead = o.SoundsLikeList || nameHas(c.Name, readWords)
+		o.soundsLikeCreate = nameHas(c.Name, createWords)
 	case key.Name != "":
 		o.What += " " + Brief(key.Name)
 	}
@@ -240,8 +242,10 @@ type Message struct {
 // Succeeds reports whether the message is a successful reply to a call.
 func (m *Message) Succeeds() bool { return m.Call != nil && m.Call.Outcome == outcome.Accepted }
 
-// BringsNewID reports whether the message holds a random-looking value that nobody had seen.
-func (m *Message) BringsNewID() bool { return len(m.newIDs) > 0 }
+// BringsNewSecret reports whether the message holds a redacted value that nobody had seen.
+func (m *Message) BringsNewSecret() bool {
+	return slices.ContainsFunc(m.newIDs, func(s sighting) bool { return strings.HasPrefix(s.text, distinct.PlaceholderStart) })
+}
 
 // HitFrom returns the hit of one owner, or nil.
 func (m *Message) HitFrom(owner *User) *Hit { return hitFrom(m.Hits, owner) }

@@ -43,7 +43,7 @@ func (e Evidence) Quoting(message, focus string) Evidence {
 	focus = strings.ToValidUTF8(focus, "")
 	focus = strings.ToValidUTF8(focus[:min(len(focus), maxExcerpt)], "")
 	// Where a secret was redacted from the value, the rest of it has to do.
-	if strings.Contains(message, placeholderStart) && !strings.Contains(message, focus) {
+	if strings.Contains(message, distinct.PlaceholderStart) && !strings.Contains(message, focus) {
 		focus = slices.MaxFunc(strings.Split(focus, "[]"), func(a, b string) int { return len(a) - len(b) })
 	}
 	label := ""

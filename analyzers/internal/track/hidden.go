@@ -12,9 +12,7 @@ import (
 // This file lets a redacted value count as it would in the clear. Its key comes with its
 // event, and its placeholder serves as its text.
 
-const placeholderStart = "[credential:"
-
-var placeholders = regexp.MustCompile(`\[credential:[0-9a-f]+\]`)
+var placeholders = regexp.MustCompile(regexp.QuoteMeta(distinct.PlaceholderStart) + `[0-9a-f]+\]`)
 
 // Hidden knows the placeholders of a run. Text that only looks like one is ordinary text.
 type Hidden struct {
@@ -59,12 +57,12 @@ func eachHidden(found []*traffic.Credential, yield func(key distinct.Key, placeh
 }
 
 func (h *Hidden) isPlaceholder(text string) bool {
-	return strings.HasPrefix(text, placeholderStart) && h.ids.Has(HashText(text))
+	return strings.HasPrefix(text, distinct.PlaceholderStart) && h.ids.Has(HashText(text))
 }
 
 // without takes the placeholders out of a text, so that none is taken for a value.
 func (h *Hidden) without(text string) string {
-	if !strings.Contains(text, placeholderStart) {
+	if !strings.Contains(text, distinct.PlaceholderStart) {
 		return text
 	}
 	return placeholders.ReplaceAllStringFunc(text, func(found string) string {
@@ -91,7 +89,7 @@ func (h *Hidden) in(text string) (found []*traffic.Credential) {
 
 // fields returns the name under which each placeholder first stands in a JSON text of the current event.
 func (h *Hidden) fields(json string) map[string]string {
-	if len(h.now) == 0 || !strings.Contains(json, placeholderStart) {
+	if len(h.now) == 0 || !strings.Contains(json, distinct.PlaceholderStart) {
 		return nil
 	}
 	fields := map[string]string{}
@@ -116,7 +114,7 @@ func (h *Hidden) keyOf(text string) distinct.Key {
 // eachID yields the random-looking values in a URI or another name, and the redacted ones.
 func (h *Hidden) eachID(name string, yield func(key distinct.Key, id string)) {
 	distinct.Tokens(h.without(name), func(id string) { yield(distinct.KeyOf(id), id) })
-	if !strings.Contains(name, placeholderStart) {
+	if !strings.Contains(name, distinct.PlaceholderStart) {
 		return
 	}
 	for _, placeholder := range placeholders.FindAllString(name, -1) {
@@ -144,7 +142,7 @@ var words = regexp.MustCompile(`(?:` + placeholders.String() + `|[^ ,"\\{}\[\]])
 // Words splits JSON texts into words that can be compared. If the last text has more placeholders
 // than the first, an id may have been redacted in between. Then a word with ids counts as those alone.
 func (h *Hidden) Words(texts ...string) (split [][]string) {
-	byID := strings.Count(texts[len(texts)-1], placeholderStart) > strings.Count(texts[0], placeholderStart)
+	byID := strings.Count(texts[len(texts)-1], distinct.PlaceholderStart) > strings.Count(texts[0], distinct.PlaceholderStart)
 	for _, text := range texts {
 		list := words.FindAllString(text, -1)
 		for i := 0; byID && i < len(list); i++ {

@@ -11,6 +11,7 @@ import (
 const (
 	listWords   = "list ls search find browse index recent all"
 	readWords   = "get read fetch show view describe lookup query info status"
+	createWords = "create new make"
 	cursorWords = "cursor page continuation next"
 	callerWords = "me my mine self own current"
 )

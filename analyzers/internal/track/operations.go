@@ -28,7 +28,7 @@ type Operation struct {
 	Controls []*Call
 	// keeps says that something sent to it has come back to its sender in a later call.
 	keeps bool
-	// acknowledgments counts its short replies that brought a new id, or answered a call with a new value.
+	// acknowledgments counts its short replies to calls that sent something new.
 	acknowledgments int
 	// worked holds each user's last call that was accepted.
 	worked map[*User]uint64

@@ -26,6 +26,8 @@ type Record struct {
 	labels string
 	// proved says that the id has brought her that content back.
 	proved bool
+	// inBulk says that it came with many others, as the ids of a lookup do too.
+	inBulk bool
 	// common says that another user was given the same id.
 	common bool
 	// notMade says that the id has come with another acknowledgment too, or out of something shared.
@@ -61,7 +63,7 @@ func (r *Record) basis() Basis {
 	switch {
 	case r.From.Private:
 		return Declared
-	case r.From.SoundsLikeRead && !r.proved:
+	case r.inBulk, r.From.SoundsLikeRead && !r.proved:
 		return Guessed
 	}
 	return Inferred
@@ -161,7 +163,7 @@ func (rs *Records) HasRandomID(r *Record) bool {
 // LabelIn returns a plain text that a record was made with, and that a short reply has and its call has not; or "".
 func (r *Record) LabelIn(m *Message) string {
 	for label := range strings.SplitSeq(r.labels, "\n") {
-		if label != "" && len(m.Result) <= MaxSearched && outcome.Holds(m.Result, label) && !outcome.Holds(m.Call.Raw, label) {
+		if label != "" && m.Call != nil && len(m.Result) <= MaxSearched && outcome.Holds(m.Result, label) && !outcome.Holds(m.Call.Raw, label) {
 			return label
 		}
 	}

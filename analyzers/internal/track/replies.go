@@ -200,7 +200,7 @@ func (u *UpstreamCall) Route(c *Call) string {
 	distinct.Strings(c.Arguments, func(_, text string) { arguments[text] = true })
 	parts := strings.Split(path, "/")
 	for i, part := range parts {
-		isID := arguments[Unescaped(part)] || distinct.Random(part) || strings.Contains(part, placeholderStart)
+		isID := arguments[Unescaped(part)] || distinct.Random(part) || strings.Contains(part, distinct.PlaceholderStart)
 		// A number early in a path is the API's version.
 		if part != "" && (isID || strings.Trim(part, "0123456789") == "" && (i > 3 || i == len(parts)-1)) {
 			parts[i] = "*"

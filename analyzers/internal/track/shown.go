@@ -32,8 +32,8 @@ func (vs *Values) show(m *Message, first Value, s *sighting) {
 // showAgain takes in a value that is not new. A second user's being shown it unasked is what makes it public.
 func (vs *Values) showAgain(m *Message, s *sighting) {
 	first, shown := vs.Shown.Get(s.key)
-	if first.Is(FlagRecordID|FlagAlone) && !vs.askedFor(m, s, first) {
-		vs.known.Records.shownAgain(m, s)
+	if shown && (first.Is(FlagRecordID) || first.From.soundsLikeCreate) {
+		vs.known.Records.shownAgain(m, s, vs.askedFor(m, s, first))
 	}
 	if shown && first.From.User != m.To && !first.Is(FlagCommon) && vs.unasked(m, s, first) && !vs.known.MayHave(m, first.From) && !vs.ownedByAnother(s.key, m) {
 		first.flags |= FlagCommon
