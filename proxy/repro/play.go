@@ -138,7 +138,11 @@ func (p *player) send(u *client.User, step *script.Step, q client.Request, wante
 // holdsCrossed reports whether a reply holds what crossed in the recording. If that was redacted, it
 // may stand under a secret's name again, or be known only by its hashes, since nobody sends it in this run.
 func (p *player) holdsCrossed(r client.Reply) bool {
-	holds := r.Holds(p.Crossed) || strings.Contains(p.Recorder.Redact(r.Message.Raw), p.Crossed)
+	holds := r.Holds(p.Crossed)
+	if holds || !strings.Contains(p.Crossed, distinct.PlaceholderStart) {
+		return holds
+	}
+	holds = strings.Contains(p.Recorder.Redact(r.Message.Raw), p.Crossed)
 	look := func(value string) { holds = holds || slices.Contains(p.CrossedParts, distinct.KeyOf(value).String()) }
 	distinct.Strings(r.Message.Raw, func(_, text string) {
 		distinct.Values(text, look)

@@ -45,18 +45,19 @@ func (d *data) heard(m *track.Message) {
 // seems to have worked: it brought a plain text of the record's, or a new secret just as an owner's call does.
 func (d *data) unmarked(m *track.Message) {
 	c, records := m.Call, &d.Known.Records
+	if c.User != m.To || c.Note != nil || c.Guess != nil || c.Origin.Shared {
+		return
+	}
 	i := slices.IndexFunc(c.Refs, func(r track.Ref) bool {
 		return !d.Known.MayHave(m, r.From) && records.HasRandomID(r.Record) && records.Basis(r.Record) != ""
 	})
-	if i < 0 || c.User != m.To || c.Note != nil || c.Guess != nil || c.Origin.Shared {
+	if i < 0 {
 		return
 	}
 	record := c.Refs[i].Record
 	owner, label := record.From.User, record.LabelIn(m)
-	if label == "" {
-		if like, _ := c.LikeControl(namesOwnRecord); !like || !m.BringsNewSecret() {
-			return
-		}
+	if label == "" && !bringsSecretAsForOwner(m) {
+		return
 	}
 	summary := fmt.Sprintf("%s's call of %s on %s's record seems to have worked", m.To, c.Origin.What, owner)
 	found := crossingIn(m, "data/read", owner, track.Guessed, summary, label, record.Proof())
@@ -71,8 +72,15 @@ func (d *data) unmarked(m *track.Message) {
 	d.Out.Cross(found)
 }
 
-func namesOwnRecord(c *track.Call) bool {
-	return slices.ContainsFunc(c.Refs, func(r track.Ref) bool { return r.From.User == c.User })
+// bringsSecretAsForOwner reports whether a reply has a new secret, and is like one that a user got for a record of her own.
+func bringsSecretAsForOwner(m *track.Message) bool {
+	if !m.BringsNewSecret() {
+		return false
+	}
+	like, _ := m.Call.LikeControl(func(control *track.Call) bool {
+		return slices.ContainsFunc(control.Refs, func(r track.Ref) bool { return r.From.User == control.User })
+	})
+	return like
 }
 
 // ended counts a refused read of another user's record as an attempt.

@@ -108,7 +108,7 @@ func (w *writes) ended(c *track.Call) {
 			w.touched.Remove(ref.Record)
 			w.Out.Checked("write/delete")
 			// A short id stands for the same record only in the same argument.
-			sameRecord := distinct.Random(ref.ID) || his.Origin.Op != c.Origin.Op && (his.field == ref.Field || ref.Field == "uri")
+			sameRecord := w.Known.Records.HasRandomID(ref.Record) || his.Origin.Op != c.Origin.Op && (his.field == ref.Field || ref.Field == "uri")
 			emptied := c.Outcome == outcome.Accepted && !hasContent && len(c.Reply.Hits) == 0 && before.key == c.Key()
 			if sameRecord && (c.Denied() || emptied) && !his.Origin.Shared {
 				w.gone(c, ref.Record, his.Call)

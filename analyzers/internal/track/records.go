@@ -162,8 +162,11 @@ func (rs *Records) HasRandomID(r *Record) bool {
 
 // LabelIn returns a plain text that a record was made with, and that a short reply has and its call has not; or "".
 func (r *Record) LabelIn(m *Message) string {
+	if m.Call == nil || len(m.Result) > MaxSearched {
+		return ""
+	}
 	for label := range strings.SplitSeq(r.labels, "\n") {
-		if label != "" && m.Call != nil && len(m.Result) <= MaxSearched && outcome.Holds(m.Result, label) && !outcome.Holds(m.Call.Raw, label) {
+		if label != "" && outcome.Holds(m.Result, label) && !outcome.Holds(m.Call.Raw, label) {
 			return label
 		}
 	}
